@@ -1,0 +1,1 @@
+"""Experts: the blocks that supply the distribution of y within a component."""

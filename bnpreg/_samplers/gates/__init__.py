@@ -1,0 +1,1 @@
+"""Gates: the blocks that supply mixture weights."""

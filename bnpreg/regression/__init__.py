@@ -1,0 +1,1 @@
+"""Density regressors, one estimator to a file."""

@@ -1,0 +1,71 @@
+"""The compiled extensions; everything else is in pyproject.toml."""
+
+import os
+import platform
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+LOOPS = Path("bnpreg/_samplers/loops")
+SHARED = "bnpreg._samplers._cython_runtime"
+CHECKED = bool(os.environ.get("BNPREG_BOUNDSCHECK"))
+
+# Instruction set: (bytes in a vector register, compiler flags).
+AVX2 = ["-mavx2", "-mfma"]
+AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "dq", "vl", "bw"))]
+VARIANTS = {"baseline": (16, [])}
+if platform.machine() == "x86_64":
+    VARIANTS |= {"avx2": (32, AVX2), "avx512": (64, [*AVX512, "-mprefer-vector-width=512"])}
+
+
+def module_name(path: Path) -> str:
+    return ".".join(path.with_suffix("").parts)
+
+
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
+    numpy_root = Path(np.__file__).parent
+    return Extension(
+        name,
+        [str(source)],
+        include_dirs=[np.get_include()],
+        library_dirs=[str(numpy_root / "random/lib"), str(numpy_root / "_core/lib")],
+        libraries=["npyrandom", "npymath"],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        # Trapping math and errno both stop the compiler from vectorising.
+        extra_compile_args=["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno", *flags],
+    )
+
+
+def translate(extensions: list[Extension], folder: str) -> list[Extension]:
+    return cythonize(
+        extensions,
+        build_dir=f"build/cython/{folder}",
+        shared_utility_qualified_name=SHARED,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    )
+
+
+sources = [path for path in sorted(Path("bnpreg").rglob("*.pyx")) if path.parent != LOOPS]
+runtime = extension(SHARED, Path(*SHARED.split(".")).with_suffix(".c"), [])
+modules = translate([runtime, *(extension(module_name(p), p, []) for p in sources)], "common")
+for variant, (width, flags) in VARIANTS.items():
+    modules += translate(
+        [
+            extension(f"{module_name(path)}_{variant}", path, [*flags, f"-DVECTOR_BYTES={width}"])
+            for path in sorted(LOOPS.glob("*.pyx"))
+        ],
+        variant,
+    )
+
+setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})

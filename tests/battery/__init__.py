@@ -1,0 +1,1 @@
+"""Checks that every sampler and every estimator must pass."""
