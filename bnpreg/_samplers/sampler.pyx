@@ -29,7 +29,7 @@ cdef class Stateful:
         self.recorded = []
 
     def variable(self, name, initial, *, record=False, dtype=np.float64):
-        """Declare a state variable and return its live array; a scalar comes as a view of length 1."""
+        """Declare a state variable and return its live array; a scalar gets length 1."""
         array = aligned_zeros(np.shape(initial), dtype)
         array[...] = initial
         self.variables[name] = array
