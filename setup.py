@@ -24,7 +24,7 @@ def module_name(path: Path) -> str:
     return ".".join(path.with_suffix("").parts)
 
 
-def extension(name: str, source: Path, flags: list[str]) -> Extension:
+def extension(name: str, source: Path) -> Extension:
     numpy_root = Path(np.__file__).parent
     return Extension(
         name,
@@ -33,13 +33,11 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         library_dirs=[str(numpy_root / "random/lib"), str(numpy_root / "_core/lib")],
         libraries=["npyrandom", "npymath"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        # Trapping math and errno both stop the compiler from vectorising.
-        extra_compile_args=["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno", *flags],
     )
 
 
-def translate(extensions: list[Extension], folder: str) -> list[Extension]:
-    return cythonize(
+def translate(extensions: list[Extension], folder: str, flags: list[str]) -> list[Extension]:
+    translated = cythonize(
         extensions,
         build_dir=f"build/cython/{folder}",
         shared_utility_qualified_name=SHARED,
@@ -54,18 +52,18 @@ def translate(extensions: list[Extension], folder: str) -> list[Extension]:
             "autotestdict": False,
         },
     )
+    # Set afterwards, since cythonize would merge the flags of all builds of one source.
+    for module in translated:
+        # Trapping math and errno both stop the compiler from vectorising.
+        module.extra_compile_args = ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno", *flags]
+    return translated
 
 
 sources = [path for path in sorted(Path("bnpreg").rglob("*.pyx")) if path.parent != LOOPS]
-runtime = extension(SHARED, Path(*SHARED.split(".")).with_suffix(".c"), [])
-modules = translate([runtime, *(extension(module_name(p), p, []) for p in sources)], "common")
+runtime = extension(SHARED, Path(*SHARED.split(".")).with_suffix(".c"))
+modules = translate([runtime, *(extension(module_name(p), p) for p in sources)], "common", [])
 for variant, (width, flags) in VARIANTS.items():
-    modules += translate(
-        [
-            extension(f"{module_name(path)}_{variant}", path, [*flags, f"-DVECTOR_BYTES={width}"])
-            for path in sorted(LOOPS.glob("*.pyx"))
-        ],
-        variant,
-    )
+    loops = [extension(f"{module_name(p)}_{variant}", p) for p in sorted(LOOPS.glob("*.pyx"))]
+    modules += translate(loops, variant, [*flags, f"-DVECTOR_BYTES={width}"])
 
 setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})

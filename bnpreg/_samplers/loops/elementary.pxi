@@ -49,9 +49,9 @@ cdef inline double vector_log(double x) noexcept nogil:
     cdef double mantissa, exponent
     memcpy(&bits, &x, 8)
     # Split x into 2^e * m with m between sqrt(1/2) and sqrt(2).
-    bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD
-    exponent_bits = <int64_t>(<unsigned long long>bits >> 52) | 0x4330000000000000
-    bits = (bits & 0x000FFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD
+    bits = bits - 0x3FE6A09E667F3BCDLL + 0x3FF0000000000000LL
+    exponent_bits = <int64_t>(<unsigned long long>bits >> 52) | 0x4330000000000000LL
+    bits = (bits & 0x000FFFFFFFFFFFFFLL) + 0x3FE6A09E667F3BCDLL
     memcpy(&mantissa, &bits, 8)
     memcpy(&exponent, &exponent_bits, 8)
     cdef double s = (mantissa - 1) / (mantissa + 1)

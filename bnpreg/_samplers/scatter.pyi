@@ -1,0 +1,3 @@
+class Scatter:
+    sums: memoryview
+    def __init__(self, n_components: int, d: int) -> None: ...
