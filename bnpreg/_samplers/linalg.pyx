@@ -3,7 +3,7 @@
 from libc.math cimport log, sqrt
 from numpy.random cimport bitgen_t
 
-from bnpreg._samplers.variates cimport normal
+from bnpreg._samplers.variates cimport gamma, normal
 
 
 cdef void cholesky(double* matrix, Py_ssize_t d) noexcept nogil:
@@ -12,17 +12,15 @@ cdef void cholesky(double* matrix, Py_ssize_t d) noexcept nogil:
     A pivot lost to rounding is raised to a tiny share of its diagonal entry, so collinear
     columns act as if slightly ridged instead of giving NaN.
     """
-    cdef Py_ssize_t i, j, k
-    cdef double total
-    for i in range(d):
-        for j in range(i + 1):
-            total = matrix[i * d + j]
-            for k in range(j):
-                total -= matrix[i * d + k] * matrix[j * d + k]
-            if j < i:
-                matrix[i * d + j] = total / matrix[j * d + j]
-            else:
-                matrix[i * d + i] = sqrt(max(total, 1e-12 * matrix[i * d + i]))
+    cdef Py_ssize_t i, j
+    cdef double pivot
+    cdef double* line
+    for j in range(d):
+        line = matrix + j * d
+        line[j] = sqrt(max(line[j] - dot(line, line, j), 1e-12 * line[j]))
+        pivot = 1 / line[j]
+        for i in range(j + 1, d):
+            matrix[i * d + j] = (matrix[i * d + j] - dot(matrix + i * d, line, j)) * pivot
 
 
 cdef void solve_lower(const double* factor, double* vector, Py_ssize_t d) noexcept nogil:
@@ -65,3 +63,52 @@ cdef void draw_normal(bitgen_t* rng, double* precision, double* shift,
     for i in range(d):
         shift[i] += normal(rng)
     solve_upper(precision, shift, d)
+
+
+cdef void invert_lower(double* factor, Py_ssize_t d) noexcept nogil:
+    """Overwrite L with L⁻¹."""
+    cdef Py_ssize_t i, j, k
+    cdef double pivot, value
+    cdef double* line
+    for i in range(d):
+        line = factor + i * d
+        pivot = 1 / line[i]
+        for k in range(i):
+            value = -line[k] * pivot
+            for j in range(k):
+                line[j] += value * factor[k * d + j]
+            line[k] = value * factor[k * d + k]
+        line[i] = pivot
+
+
+cdef void square_lower(const double* factor, double* product, Py_ssize_t d) noexcept nogil:
+    """Set the lower triangle of `product` to Rᵀ R, for a lower triangular R."""
+    cdef Py_ssize_t i, j, k
+    cdef double value
+    for i in range(d):
+        for j in range(i + 1):
+            product[i * d + j] = 0
+        for k in range(i, d):
+            value = factor[k * d + i]
+            for j in range(i + 1):
+                product[i * d + j] += value * factor[k * d + j]
+
+
+cdef void draw_inverse_wishart(bitgen_t* rng, double df, double* scale, double* root,
+                               Py_ssize_t d) noexcept nogil:
+    """Draw Σ ~ IW(df, scale), of mean scale / (df - d - 1), as the lower R with Rᵀ R = Σ⁻¹.
+
+    R = A L⁻¹, where L Lᵀ is the scale and A is Bartlett's triangle with its axes reversed.
+    `scale` is overwritten with L⁻¹.
+    """
+    cdef Py_ssize_t i, j, k
+    cdef double value
+    cholesky(scale, d)
+    invert_lower(scale, d)
+    for i in range(d):
+        for j in range(d):
+            root[i * d + j] = 0
+        for k in range(i + 1):
+            value = normal(rng) if k < i else sqrt(2 * gamma(rng, (df - d + 1 + i) / 2))
+            for j in range(k + 1):
+                root[i * d + j] += value * scale[k * d + j]

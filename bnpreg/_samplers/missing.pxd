@@ -1,0 +1,13 @@
+cimport cython
+
+
+@cython.final
+cdef class Gaps:
+    cdef readonly Py_ssize_t n_patterns
+    cdef const Py_ssize_t[::1] pattern  # of each row; pattern 0 is the complete one
+    cdef const Py_ssize_t[::1] first_column, first_entry  # each pattern's start in the next two
+    cdef const Py_ssize_t[::1] columns
+    cdef const double[::1] roots  # packed lower triangles R; missing cells have covariance Rᵀ R
+
+    cdef void add_variances(self, Py_ssize_t pattern, const double* coef, Py_ssize_t stride,
+                            Py_ssize_t count, double* out) noexcept nogil
