@@ -1,6 +1,9 @@
 """The training data in the form that every model receives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from bnpreg._typing import Floats, Ints
 
@@ -24,3 +27,18 @@ class Training:
 
     y: Floats
     """(n,): a finite value inside each interval, where chains start."""
+
+    levels: list[list[Any] | None] = field(default_factory=list)
+    """For each column, its levels in the order of their codes; None for a numeric one."""
+
+    X_location: Floats = field(default_factory=lambda: np.zeros(1))
+    X_scale: Floats = field(default_factory=lambda: np.ones(1))
+    """(p,): a tame value of a numeric column is `X_location + X_scale * X` in the user's units."""
+
+    def take(self, rows: Ints) -> "Training":
+        """The same data with only these rows, which may repeat."""
+        if np.array_equal(rows, np.arange(len(self.y))):
+            return self
+        return replace(
+            self, X=self.X[rows], lower=self.lower[rows], upper=self.upper[rows], y=self.y[rows]
+        )
