@@ -29,7 +29,7 @@ cdef class Rows(Stateful):
 
     def __init__(self, n_components, y, lower, upper):
         self.n_rows = len(y)
-        self.n_padded = self.n_rows + -self.n_rows % GRAIN
+        self.n_padded = (self.n_rows + GRAIN - 1) // GRAIN * GRAIN
         self.n_components = self.n_active = n_components
         self.labels = self.variable("labels", np.zeros(self.n_rows), dtype=np.intc)
         self.y = self.variable("y", as_columns(y))

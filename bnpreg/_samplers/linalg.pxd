@@ -27,3 +27,5 @@ cdef void invert_lower(double* factor, Py_ssize_t d) noexcept nogil
 cdef void square_lower(const double* factor, double* product, Py_ssize_t d) noexcept nogil
 cdef void draw_inverse_wishart(bitgen_t* rng, double df, double* scale, double* root,
                                Py_ssize_t d) noexcept nogil
+cdef void symmetric_product(const double* matrix, Py_ssize_t stride, const double* vector,
+                            double* out, Py_ssize_t d) noexcept nogil

@@ -112,3 +112,13 @@ cdef void draw_inverse_wishart(bitgen_t* rng, double df, double* scale, double* 
             value = normal(rng) if k < i else sqrt(2 * gamma(rng, (df - d + 1 + i) / 2))
             for j in range(k + 1):
                 root[i * d + j] += value * scale[k * d + j]
+
+
+cdef void symmetric_product(const double* matrix, Py_ssize_t stride, const double* vector,
+                            double* out, Py_ssize_t d) noexcept nogil:
+    """Set `out` to matrix · vector; the matrix's lines are `stride` apart."""
+    cdef Py_ssize_t i, j
+    for i in range(d):
+        out[i] = dot(matrix + i * stride, vector, i + 1)
+        for j in range(i):
+            out[j] += matrix[i * stride + j] * vector[i]

@@ -1,4 +1,5 @@
 cimport cython
+from numpy.random cimport bitgen_t
 
 
 @cython.final
@@ -11,3 +12,6 @@ cdef class Gaps:
 
     cdef void add_variances(self, Py_ssize_t pattern, const double* coef, Py_ssize_t stride,
                             Py_ssize_t count, double* out) noexcept nogil
+    cdef void draw_given_response(self, bitgen_t* rng, Py_ssize_t pattern, const double* coef,
+                                  double variance, double residual, double* x,
+                                  double* loading, double* z) noexcept nogil

@@ -7,7 +7,8 @@ mean -P_MM⁻¹ P_MO z_O, so each row needs only a factorisation as small as its
 import numpy as np
 
 cimport cython
-from libc.math cimport isnan
+from libc.math cimport isnan, sqrt
+from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.linalg cimport (
     cholesky,
@@ -17,6 +18,7 @@ from bnpreg._samplers.linalg cimport (
     solve_upper,
     square_lower,
 )
+from bnpreg._samplers.variates cimport normal
 
 cdef enum:
     LANES = 64
@@ -191,3 +193,30 @@ cdef class Gaps:
                     out[start + k] += total[k] * total[k]
                 entry += a + 1
             start += width
+
+    cdef void draw_given_response(self, bitgen_t* rng, Py_ssize_t pattern, const double* coef,
+                                  double variance, double residual, double* x,
+                                  double* loading, double* z) noexcept nogil:
+        """Move the missing cells of x from their means to a draw given y ~ N(coef · x, variance).
+
+        `residual` is that of y at the means; the last two arguments are scratch. A draw from
+        the prior is corrected by its own error in predicting y (Matheron's rule).
+        """
+        cdef const Py_ssize_t* columns = &self.columns[self.first_column[pattern]]
+        cdef Py_ssize_t m = self.first_column[pattern + 1] - self.first_column[pattern]
+        cdef const double* root = &self.roots[self.first_entry[pattern]]
+        cdef Py_ssize_t a, b
+        cdef double value
+        residual -= sqrt(variance) * normal(rng)
+        for a in range(m):
+            value = 0
+            for b in range(a + 1):
+                value += root[a * (a + 1) // 2 + b] * coef[columns[b]]
+            loading[a], z[a] = value, normal(rng)
+            residual -= value * z[a]
+            variance += value * value
+        residual /= variance
+        for a in range(m):
+            value = z[a] + loading[a] * residual
+            for b in range(a + 1):
+                x[columns[b]] += root[a * (a + 1) // 2 + b] * value

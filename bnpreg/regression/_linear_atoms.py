@@ -1,0 +1,142 @@
+"""Normal linear atoms: their priors, their block and their predictions.
+
+A model with such atoms inherits `LinearAtomPriors` and supplies a gate:
+
+    encoding = learn_encoding(data)                          # in _learn_design
+    prior = self._atom_prior(training_features(encoding, data), data.y)
+    make_expert = expert_builder(n_components, training_features(encoding, data), prior)
+    means, sds = Atoms(draws)(features(encoding, X))         # in the predictor
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from bnpreg._samplers.blocked import as_columns
+from bnpreg._samplers.experts.linear import LinearExpert
+from bnpreg._typing import Arrays, Floats, Plain
+from bnpreg.regression._linear_features import Features
+
+_AUTO = StrOptions({"auto"})
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+
+LINEAR_ATOM_CONSTRAINTS = {
+    "shared_variance": ["boolean"],
+    "coef_mean": [_AUTO, Real, "array-like"],
+    "coef_mean_variance": [_AUTO, _POSITIVE, "array-like", None],
+    "coef_scale": [_AUTO, _POSITIVE, "array-like"],
+    "coef_df": [_AUTO, _POSITIVE, None],
+    "variance_shape": [_POSITIVE],
+    "variance_rate": [_POSITIVE, None],
+    "variance_rate_prior": [_AUTO, "array-like"],
+}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LinearAtomPriors:
+    """The parameters of the base measure; `LDDPRegressor` documents them."""
+
+    shared_variance: bool = False
+    coef_mean: Any = "auto"
+    coef_mean_variance: Any = "auto"
+    coef_scale: Any = "auto"
+    coef_df: Any = "auto"
+    variance_shape: float = 2.0
+    variance_rate: float | None = None
+    variance_rate_prior: Any = "auto"
+
+    def _atom_prior(self, features: Features, y: Floats) -> Plain:
+        """The prior that `LinearExpert` takes, with each "auto" scaled to the data."""
+        n, d = features.values.shape
+        y_variance = y.var() or 1.0
+        x_mean, x_variance = features.values[:, 1:].mean(axis=0), features.values[:, 1:].var(axis=0)
+        # Indicators of rare levels must not get wide priors for their small variance.
+        x_variance = np.where(np.ptp(features.values[:, 1:], axis=0) == 1, 0.25, x_variance)
+        x_variance[x_variance <= 1e-20 * x_mean**2] = 1
+
+        def variances(level: float, slope: float) -> Floats:
+            slopes = slope / x_variance
+            return y_variance * np.r_[level + slopes @ x_mean**2, slopes]
+
+        df = d + 2.0 if _is_auto(self.coef_df) else self.coef_df
+        if df is not None and df <= d - 1:
+            raise ValueError(f"coef_df must exceed {d - 1} for atoms with {d} coefficients.")
+        if self.variance_rate is not None and not _is_auto(self.variance_rate_prior):
+            raise ValueError("variance_rate_prior does not apply when variance_rate is given.")
+        rate_prior = prior_vector(self, "variance_rate_prior", np.array([0.5, 1 / y_variance]))
+        # Common slopes are shrunk only as far as the rows per coefficient demand.
+        common_slope = np.clip(n / d**2, 1 / d, 10)
+        return {
+            "mean": prior_vector(self, "coef_mean", y.mean() * (np.arange(d) == 0), positive=False),
+            "mean_variance": None
+            if self.coef_mean_variance is None
+            else prior_vector(self, "coef_mean_variance", variances(1, common_slope)),
+            "scale": prior_vector(self, "coef_scale", variances(0.25, 0.25 / d)),
+            "df": df,
+            "variance_shape": self.variance_shape,
+            "variance_rate": self.variance_rate,
+            "rate_shape": rate_prior[0],
+            "rate_rate": rate_prior[1],
+            "shared_variance": bool(self.shared_variance),
+        }
+
+
+def prior_vector(model: Any, name: str, auto: Floats, *, positive: bool = True) -> Floats:
+    """A parameter that is "auto", one number for all entries of `auto`, or one for each."""
+    value = getattr(model, name)
+    if _is_auto(value):
+        return auto
+    try:
+        vector = np.broadcast_to(np.asarray(value, np.float64), auto.shape).copy()
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold {len(auto)} numbers; got {value!r}.") from None
+    if not np.isfinite(vector).all() or (positive and vector.min() <= 0):
+        raise ValueError(f"{name} must be finite{' and positive' * positive}; got {value!r}.")
+    return vector
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def expert_builder(
+    n_components: int, features: Features, prior: Plain
+) -> Callable[[], LinearExpert]:
+    """Lay out the features once; return a cheap, picklable maker of blocks."""
+    return partial(LinearExpert, n_components, as_columns(features.values), features.gaps, prior)
+
+
+def residuals(features: Features, y: Floats) -> Floats:
+    """What a ridge regression leaves of y, from which chains can take their first labels."""
+    X = features.values
+    gram = X.T @ X
+    gram[np.diag_indices_from(gram)] *= 1 + 1e-8 + (X.shape[1] / len(X)) ** 2
+    return y - X @ np.linalg.lstsq(gram, X.T @ y)[0]
+
+
+class Atoms:
+    """The atoms of all draws, as a function from features to means and standard deviations.
+
+    `draws` holds "coef" and "variance", with leading axes (chain, draw, component). The results
+    broadcast to (rows, draws, components).
+    """
+
+    def __init__(self, draws: Arrays) -> None:
+        *_, n_components, d = draws["coef"].shape
+        self.coef = np.ascontiguousarray(draws["coef"].reshape(-1, d).T)
+        self.variance = draws["variance"].reshape(1, -1, n_components)
+        self.sd = np.sqrt(self.variance)
+
+    def __call__(self, features: Features) -> tuple[Floats, Floats]:
+        shape = (len(features.values), *self.variance.shape[1:])
+        means = (features.values @ self.coef).reshape(shape)
+        if features.gaps is None:
+            return means, self.sd
+        variances = features.gaps.variances(self.coef).reshape(shape)
+        variances += self.variance
+        return means, np.sqrt(variances, out=variances)
