@@ -2,31 +2,41 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from bnpreg._inputs.columns import read_columns
-from bnpreg._inputs.intervals import response_intervals
-from bnpreg._inputs.response import encode_response, learn_response
+from bnpreg._inputs.intervals import is_survival, response_intervals
+from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
+from bnpreg._inputs.response import UNBOUNDED, encode_response, learn_response, read_bounds
 from bnpreg._inputs.table import check_columns, encode_table, learn_table, select_columns
 from bnpreg._inputs.training import Training
+from bnpreg._inputs.vector_response import encode_vectors, learn_vectors
 from bnpreg._inputs.weights import read_weights
-from bnpreg._typing import Floats, Plain
+from bnpreg._typing import Bools, Floats, Ints, Plain
 
 
 def encode_training(
-    X: Any, y: Any, sample_weight: Any, parameters: Plain, groups: Sequence[str | int]
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    parameters: Plain,
+    *,
+    groups: Sequence[str | int] = (),
+    vectors: bool = False,
 ) -> tuple[Plain, Training, Floats]:
     """Learn the encoding; return it, the rows of positive weight encoded, and all weights.
 
-    `groups` are columns that the model itself needs as categories.
+    `groups` are columns that the model needs as categories; `vectors` allows a 2-D `y`.
     """
     lower, upper = response_intervals(y)
     columns, given_names = read_columns(X)
-    n, p = len(columns[0]), len(columns)
-    lower, upper = column_or_1d(lower, warn=True), upper.ravel()
+    n = len(columns[0])
+    if not (vectors and lower.ndim == 2 and lower.shape[1] > 1):
+        lower, upper = _one_column(lower), upper.ravel()
     if len(lower) != n:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n} and {len(lower)}.")
     weights = read_weights(sample_weight, n)
@@ -36,46 +46,89 @@ def encode_training(
         lower, upper = lower[present], upper[present]
     # The rules are learned from repeated rows, so that weights and repeats mean the same.
     counts = np.maximum(weights[present].round(), 1).astype(np.intp)
-    rows = np.repeat(np.arange(len(present)), counts)
+    rows = np.repeat(np.arange(len(present)), counts) if counts.max() > 1 else None
 
-    names = given_names or [f"x{j}" for j in range(p)]
-    listed = parameters["categorical_features"]
+    names = given_names or [f"x{j}" for j in range(len(columns))]
+    listed, standardize = parameters["categorical_features"], parameters["standardize"]
     from_dtype = isinstance(listed, str)
-    categorical = select_columns(groups, names, "The model")
-    if not from_dtype and listed is not None:
-        categorical |= select_columns(listed, names, "categorical_features")
+    is_group = select_columns(groups, names, "The model")
+    chosen = () if from_dtype or listed is None else listed
     table = learn_table(
-        columns if len(rows) == len(present) else [column[rows] for column in columns],
+        columns if rows is None else [column[rows] for column in columns],
         names,
-        categorical=categorical,
+        categorical=is_group | select_columns(chosen, names, "categorical_features"),
         from_dtype=from_dtype,
-        standardize=parameters["standardize"],
+        standardize=standardize,
     )
-    encoded = encode_table(table, columns)
-    response = learn_response(lower[rows], upper[rows], standardize=parameters["standardize"])
-    lower, upper, start = encode_response(response, lower, upper)
     data = Training(
-        X=encoded,
+        X=encode_table(table, columns),
         n_levels=np.array([len(levels or ()) for levels in table["levels"]], dtype=np.intp),
         names=names,
         lower=lower,
         upper=upper,
-        y=start,
+        y=lower,
         levels=table["levels"],
         X_location=table["location"],
         X_scale=table["scale"],
     )
-    return {"named": given_names is not None, "table": table, "response": response}, data, weights
+    bounds = read_bounds(parameters["y_bounds"], lower, upper, positive=is_survival(y))
+    response, data = _with_response(data, rows, bounds, parameters)
+    scored = (data.n_levels > MAX_PLAIN_LEVELS) & ~is_group & standardize & (lower.ndim == 1)
+    scores, data = _with_level_scores(data, scored, weights[present])
+    encoding = {"named": bool(given_names), "table": table, "scores": scores, "response": response}
+    return encoding, data, weights
 
 
 def encode_rows(encoding: Plain, X: Any, owner: str) -> Floats:
     """Encode a table to predict from; `owner` names the estimator in messages."""
     columns, names = read_columns(X)
-    check_columns(encoding["table"], encoding["named"], names, len(columns), owner)
     if encoding["named"] and names is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
         warnings.warn(message, stacklevel=4)
     elif names is not None and not encoding["named"]:
         message = f"X has feature names, but {owner} was fitted without feature names"
         warnings.warn(message, stacklevel=4)
-    return encode_table(encoding["table"], columns)
+    check_columns(encoding["table"], encoding["named"], names, len(columns), owner)
+    encoded = encode_table(encoding["table"], columns)
+    for j, scores in encoding["scores"].items():
+        seen = ~np.isnan(encoded[:, j])
+        encoded[seen, j] = scores[encoded[seen, j].astype(np.intp)]
+    return encoded
+
+
+def _one_column(y: Floats) -> Floats:
+    return y if y.ndim == 1 else column_or_1d(y, warn=True)
+
+
+def _with_response(
+    data: Training, rows: Ints | None, bounds: tuple[float, float], parameters: Plain
+) -> tuple[Plain, Training]:
+    """Learn the response's rules from these rows, and apply them to all."""
+    sample = data if rows is None else data.take(rows)
+    resolution, standardize = parameters["resolution"], parameters["standardize"]
+    if data.lower.ndim == 2:
+        if bounds != UNBOUNDED:
+            raise ValueError("y_bounds does not apply when y has several columns.")
+        rules = learn_vectors(sample, resolution=resolution, standardize=standardize)
+        lower, upper, start = encode_vectors(rules, data.lower, data.upper)
+    else:
+        rules = learn_response(
+            sample,
+            bounds=bounds,
+            resolution=resolution,
+            transform=parameters["y_transform"] == "auto",
+            standardize=standardize,
+        )
+        lower, upper, start = encode_response(rules, data.lower, data.upper)
+    return rules, replace(data, lower=lower, upper=upper, y=start)
+
+
+def _with_level_scores(
+    data: Training, scored: Bools, weights: Floats
+) -> tuple[dict[int, Floats], Training]:
+    """Turn the `scored` categorical columns into numeric ones."""
+    scores, levels = {}, list(data.levels)
+    for j in np.flatnonzero(scored).tolist():
+        scores[j], data.X[:, j] = level_scores(data.X[:, j], data.n_levels[j], data.y, weights)
+        levels[j] = None
+    return scores, replace(data, n_levels=np.where(scored, 0, data.n_levels), levels=levels)

@@ -9,7 +9,11 @@ def fences(ordered: Floats, n_spans: float) -> tuple[float, float]:
     """The points `n_spans` times the 1–99% span beyond that span, for sorted values.
 
     At least one value is left out at each end, so that a small sample can have an outlier.
+    Ties count once if that leaves enough values, so that many zeros do not make the rest wild.
     """
+    distinct = ordered[np.concatenate([[True], ordered[1:] > ordered[:-1]])]
+    if len(distinct) >= 10:
+        ordered = distinct
     if len(ordered) < 10:
         return -np.inf, np.inf
     trimmed = max(1, len(ordered) // 100)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._inputs import Training
 from bnpreg._inputs.encoding import encode_rows, encode_training
+from bnpreg._inputs.response import default_grid
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.regression import _sampling
@@ -100,6 +101,14 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """Names or positions of columns that are categorical whatever their dtype."""
         return ()
 
+    def _takes_vectors(self) -> bool:
+        """Whether y may have several columns.
+
+        If it has, the responses in `Training` are (n, d), and the model overrides
+        `_distribution`, finding their "location" and "scale" in `_encoding["response"]`.
+        """
+        return False
+
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior.
 
@@ -130,7 +139,12 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the fitted attributes by name."""
         parameters = self.get_params(deep=False)
         encoding, data, weights = encode_training(
-            X, y, sample_weight, parameters, self._group_columns()
+            X,
+            y,
+            sample_weight,
+            parameters,
+            groups=self._group_columns(),
+            vectors=self._takes_vectors(),
         )
         resumed = self.warm_start and hasattr(self, "_run")
         if resumed:
@@ -154,8 +168,6 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             verbose=bool(self.verbose),
         )
         response = encoding["response"]
-        low, high = data.y.min(), data.y.max()
-        grid = np.linspace(low - 0.2 * (high - low), high + 0.2 * (high - low), 200)
         fitted = {
             "_format_version": FORMAT_VERSION,
             "_encoding": encoding,
@@ -165,8 +177,9 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             "draws_": run["draws"],
             "label_draws_": run["labels"],
             "label_draw_indices_": run["label_indices"],
-            "y_grid_": response["location"] + response["scale"] * grid,
         }
+        if data.y.ndim == 1:
+            fitted |= {"y_grid_": default_grid(response), "resolution_": response["step"]}
         if encoding["named"]:
             fitted["feature_names_in_"] = np.array(data.names, dtype=object)
         return fitted | self._summarize(run["design"], run["draws"])
@@ -248,6 +261,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = self._takes_vectors()
         return tags
 
     def __setstate__(self, state: Plain) -> None:

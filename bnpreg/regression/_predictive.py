@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from bnpreg._inputs.response import cell_edges
+from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Components, Floats, Plain
 
 
@@ -27,7 +31,17 @@ def predictive(
     n_draws: int,
     n_jobs: int | None,
 ) -> Any:
-    from bnpreg.distribution import NormalMixture
+    """Undo the response's rules on the mixtures of encoded rows `X`."""
+    from bnpreg.distribution import Clipped, NormalMixture, Rounded, Transformed
 
-    rescaled = Rescaled(components, response["location"], response["scale"])
-    return NormalMixture(rescaled, X, n_draws, n_jobs=n_jobs)
+    warp = Warp(**response["warp"])
+    location, scale = response["location"], response["scale"]
+    support = response["support"]
+    if warp.is_affine:
+        location, scale = warp.origin, warp.unit
+    base = NormalMixture(Rescaled(components, location, scale), X, n_draws, n_jobs=n_jobs)
+    if not warp.is_affine:
+        base = Transformed(base, warp)
+    if support is not None:
+        return Rounded(base, support, cell_edges(support))
+    return Clipped(base, *response["atoms"]) if np.isfinite(response["atoms"]).any() else base
