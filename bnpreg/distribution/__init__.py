@@ -1,0 +1,8 @@
+"""Predictive distributions of many rows, evaluated tile by tile."""
+
+from bnpreg.distribution._base import Distribution
+from bnpreg.distribution._normal import NormalMixture
+from bnpreg.distribution._recorded import Clipped, Rounded
+from bnpreg.distribution._transformed import Transformed
+
+__all__ = ["Clipped", "Distribution", "NormalMixture", "Rounded", "Transformed"]

@@ -1,0 +1,147 @@
+"""A continuous variable as it is recorded: held within bounds, or rounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bnpreg._typing import Floats, Ints
+from bnpreg.distribution._base import Distribution
+from bnpreg.distribution._derived import Derived, DerivedLaw
+from bnpreg.distribution._law import Law
+
+
+class Clipped(Derived):
+    """A continuous `base`, with its mass beyond each bound moved to a point mass on it.
+
+    Parameters
+    ----------
+    base : Distribution
+    lower, upper : float
+        Either may be infinite.
+    """
+
+    def __init__(self, base: Distribution, lower: float = -np.inf, upper: float = np.inf) -> None:
+        if not lower < upper:
+            raise ValueError(f"lower must be below upper, but they are {lower} and {upper}.")
+        super().__init__(base)
+        self.lower, self.upper = lower, upper
+
+    def _load(self, draws: Ints | None) -> Law:
+        return ClippedLaw(self.base._load(draws), self.lower, self.upper)
+
+
+class Rounded(Derived):
+    """A discrete variable that takes ``values[j]`` when `base` falls in cell j.
+
+    :meth:`pdf` and :meth:`logpdf` first round y to its cell's value, so that a response never
+    seen in training has a finite score. :meth:`pmf` does not.
+
+    Parameters
+    ----------
+    base : Distribution
+    values : array-like of shape (k,)
+        Increasing.
+    edges : array-like of shape (k + 1,)
+        The edges of the cells, increasing from −∞ to ∞.
+    """
+
+    def __init__(self, base: Distribution, values: ArrayLike, edges: ArrayLike) -> None:
+        super().__init__(base)
+        self.values, self.edges = np.asarray(values, float), np.asarray(edges, float)
+        if len(self.edges) != len(self.values) + 1 or np.isfinite(self.edges[[0, -1]]).any():
+            raise ValueError("edges must run from -inf to inf, and number one more than values.")
+        if not ((np.diff(self.values) > 0).all() and (np.diff(self.edges) > 0).all()):
+            raise ValueError("values and edges must be increasing.")
+
+    def _load(self, draws: Ints | None) -> Law:
+        return RoundedLaw(self.base._load(draws), self.values, self.edges)
+
+
+@dataclass
+class RecordedLaw(DerivedLaw):
+    def pull(self, y: Floats) -> Floats:
+        """The largest latent value that is recorded as y or less."""
+        raise NotImplementedError
+
+    def cdf(self, y: Floats) -> Floats:
+        return self.base.cdf(self.pull(y))
+
+    def sf(self, y: Floats) -> Floats:
+        return self.base.sf(self.pull(y))
+
+    def logcdf(self, y: Floats) -> Floats:
+        return self.base.logcdf(self.pull(y))
+
+    def logsf(self, y: Floats) -> Floats:
+        return self.base.logsf(self.pull(y))
+
+
+@dataclass
+class ClippedLaw(RecordedLaw):
+    lower: float
+    upper: float
+
+    def push(self, latent: Floats) -> Floats:
+        return latent.clip(self.lower, self.upper)
+
+    def pull(self, y: Floats) -> Floats:
+        return np.where(y < self.lower, -np.inf, np.where(y >= self.upper, np.inf, y))
+
+    def log_density(self, y: Floats) -> Floats:
+        return np.where(y == self.push(y), self.base.log_density(y), -np.inf)
+
+    def density(self, y: Floats) -> Floats:
+        return np.where(y == self.push(y), self.base.density(y), 0.0)
+
+    def mass(self, y: Floats) -> Floats:
+        return np.exp(self._on_bounds(y, np.full(y.shape, -np.inf)))
+
+    def logpdf(self, y: Floats) -> Floats:
+        return self._on_bounds(y, self.log_density(y))
+
+    def _on_bounds(self, y: Floats, elsewhere: Floats) -> Floats:
+        for bound, log_tail in [(self.lower, self.base.logcdf), (self.upper, self.base.logsf)]:
+            if (is_on := y == bound).any():
+                elsewhere = np.where(is_on, log_tail(np.full((len(y), 1), bound)), elsewhere)
+        return elsewhere
+
+    def edges(self, pieces: int) -> Floats:
+        return self.push(self.base.edges(pieces))
+
+
+@dataclass
+class RoundedLaw(RecordedLaw):
+    values: Floats
+    cells: Floats
+
+    def _cell(self, y: Floats) -> Ints:
+        return self.cells[1:-1].searchsorted(y)
+
+    def push(self, latent: Floats) -> Floats:
+        return self.values[self._cell(latent)]
+
+    def pull(self, y: Floats) -> Floats:
+        return self.cells[self.values.searchsorted(y + self._slack, "right")]
+
+    @property
+    def _slack(self) -> float:
+        """Values this close are one, since 3 × 0.1 is not 0.3."""
+        return 1e-5 * np.diff(self.values).min() if len(self.values) > 1 else 0.0
+
+    def log_density(self, y: Floats) -> Floats:
+        return np.full(y.shape, -np.inf)
+
+    def logpdf(self, y: Floats) -> Floats:
+        cell = self._cell(y)
+        return self.base.log_between(self.cells[cell], self.cells[cell + 1])
+
+    def mass(self, y: Floats) -> Floats:
+        return np.where(np.abs(y - self.push(y)) <= self._slack, np.exp(self.logpdf(y)), 0.0)
+
+    def plotted(self, y: Floats) -> Floats:
+        return self.mass(y)
+
+    def edges(self, pieces: int) -> Floats:
+        first, last = self._cell(self.base.edges(1)[:, [0, -1]]).T[..., None]
+        return self.values[np.minimum(first + np.arange(np.max(last - first) + 1), last)]
