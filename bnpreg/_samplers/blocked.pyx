@@ -7,7 +7,7 @@ from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.tiles cimport GRAIN, TILE, tile_loops
 from bnpreg._samplers.sampler cimport Sampler, Stateful
-from bnpreg._samplers.variates cimport truncated_normal, uniform
+from bnpreg._samplers.variates cimport bit_generator, truncated_normal, uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -56,6 +56,11 @@ cdef class Block(Stateful):
     def draw(self, Rows rows, rng):
         """Copy what prediction and summaries need of this block."""
         return {name: self.variables[name].copy() for name in self.recorded}
+
+    def step(self, Rows rows, rng):
+        """Update this block alone, so that it can be checked apart from the others."""
+        rows.count()
+        self.update(rows, bit_generator(rng))
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         return 0

@@ -29,3 +29,4 @@ cdef void draw_inverse_wishart(bitgen_t* rng, double df, double* scale, double* 
                                Py_ssize_t d) noexcept nogil
 cdef void symmetric_product(const double* matrix, Py_ssize_t stride, const double* vector,
                             double* out, Py_ssize_t d) noexcept nogil
+cdef void mirror(double* matrix, Py_ssize_t d) noexcept nogil

@@ -122,3 +122,11 @@ cdef void symmetric_product(const double* matrix, Py_ssize_t stride, const doubl
         out[i] = dot(matrix + i * stride, vector, i + 1)
         for j in range(i):
             out[j] += matrix[i * stride + j] * vector[i]
+
+
+cdef void mirror(double* matrix, Py_ssize_t d) noexcept nogil:
+    """Copy the lower triangle to the upper."""
+    cdef Py_ssize_t i, j
+    for i in range(d):
+        for j in range(i):
+            matrix[j * d + i] = matrix[i * d + j]
