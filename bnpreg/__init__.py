@@ -3,9 +3,11 @@
 from importlib.metadata import version
 
 from bnpreg._inputs import ExtrapolationWarning, censored
+from bnpreg.regression.lddp import LDDPRegressor
 
 __all__ = [
     "ExtrapolationWarning",
+    "LDDPRegressor",
     "censored",
 ]
 

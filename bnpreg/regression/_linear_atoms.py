@@ -15,25 +15,22 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from bnpreg._samplers.blocked import as_columns
 from bnpreg._samplers.experts.linear import LinearExpert
 from bnpreg._typing import Arrays, Floats, Plain
 from bnpreg.regression._linear_features import Features
-
-_AUTO = StrOptions({"auto"})
-_POSITIVE = Interval(Real, 0, None, closed="neither")
+from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector, wishart_df
 
 LINEAR_ATOM_CONSTRAINTS = {
     "shared_variance": ["boolean"],
-    "coef_mean": [_AUTO, Real, "array-like"],
-    "coef_mean_variance": [_AUTO, _POSITIVE, "array-like", None],
-    "coef_scale": [_AUTO, _POSITIVE, "array-like"],
-    "coef_df": [_AUTO, _POSITIVE, None],
-    "variance_shape": [_POSITIVE],
-    "variance_rate": [_POSITIVE, None],
-    "variance_rate_prior": [_AUTO, "array-like"],
+    "coef_mean": [AUTO, Real, "array-like"],
+    "coef_mean_variance": [AUTO, POSITIVE, "array-like", None],
+    "coef_scale": [AUTO, POSITIVE, "array-like"],
+    "coef_df": [AUTO, POSITIVE, None],
+    "variance_shape": [POSITIVE],
+    "variance_rate": [POSITIVE, None],
+    "variance_rate_prior": [AUTO, "array-like"],
 }
 
 
@@ -63,12 +60,7 @@ class LinearAtomPriors:
             slopes = slope / x_variance
             return y_variance * np.r_[level + slopes @ x_mean**2, slopes]
 
-        df = d + 2.0 if _is_auto(self.coef_df) else self.coef_df
-        if df is not None and df <= d - 1:
-            raise ValueError(f"coef_df must exceed {d - 1} for atoms with {d} coefficients.")
-        if self.variance_rate is not None and not _is_auto(self.variance_rate_prior):
-            raise ValueError("variance_rate_prior does not apply when variance_rate is given.")
-        rate_prior = prior_vector(self, "variance_rate_prior", np.array([0.5, 1 / y_variance]))
+        rate, rate_prior = fixed_or_gamma(self, "variance_rate", (0.5, 1 / y_variance))
         # Common slopes are shrunk only as far as the rows per coefficient demand.
         common_slope = np.clip(n / d**2, 1 / d, 10)
         return {
@@ -77,31 +69,13 @@ class LinearAtomPriors:
             if self.coef_mean_variance is None
             else prior_vector(self, "coef_mean_variance", variances(1, common_slope)),
             "scale": prior_vector(self, "coef_scale", variances(0.25, 0.25 / d)),
-            "df": df,
+            "df": wishart_df(self, "coef_df", d),
             "variance_shape": self.variance_shape,
-            "variance_rate": self.variance_rate,
+            "variance_rate": rate,
             "rate_shape": rate_prior[0],
             "rate_rate": rate_prior[1],
             "shared_variance": bool(self.shared_variance),
         }
-
-
-def prior_vector(model: Any, name: str, auto: Floats, *, positive: bool = True) -> Floats:
-    """A parameter that is "auto", one number for all entries of `auto`, or one for each."""
-    value = getattr(model, name)
-    if _is_auto(value):
-        return auto
-    try:
-        vector = np.broadcast_to(np.asarray(value, np.float64), auto.shape).copy()
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must hold {len(auto)} numbers; got {value!r}.") from None
-    if not np.isfinite(vector).all() or (positive and vector.min() <= 0):
-        raise ValueError(f"{name} must be finite{' and positive' * positive}; got {value!r}.")
-    return vector
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 def expert_builder(

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from battery.estimators import SHORT, EstimatorBattery
+from battery.tables import simulate
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from bnpreg import LDDPRegressor
+
+
+class TestLDDP(EstimatorBattery):
+    estimator = LDDPRegressor()
+
+
+@pytest.mark.parametrize("discount", [0, 0.3])
+def test_two_crossing_lines_are_recovered(rng, discount):
+    X = rng.uniform(-1, 1, (800, 3))
+    y = rng.normal(np.where(rng.random(800) < 0.3, 2, -1) * X[:, 0], 0.2)
+    model = LDDPRegressor(discount=discount, random_state=0).fit(X, y)
+    grid = np.linspace(-3, 3, 301)
+    truth = 0.3 * stats.norm.pdf(grid, 1.6, 0.2) + 0.7 * stats.norm.pdf(grid, -0.8, 0.2)
+    [density] = model.predict_density([[0.8, 0, 0]], grid)
+    assert np.trapezoid(np.abs(density - truth), grid) < 0.2
+    assert model.relevance_[0] > 10 * model.relevance_[1:].max()
+
+
+def test_categories_make_it_an_analysis_of_covariance(rng):
+    X = pd.DataFrame({"site": rng.choice(list("abc"), 600), "dose": rng.normal(size=600)})
+    y = X["site"].map({"a": 0, "b": 2, "c": -1}) + 0.5 * X["dose"] + rng.normal(0, 0.3, 600)
+    model = LDDPRegressor(shared_variance=True, standardize=False, y_transform=None, random_state=0)
+    coef = model.fit(X, y).mean_coef_.mean(axis=(0, 1))
+    assert list(model.term_names_) == ["intercept", "site=a", "site=b", "site=c", "dose"]
+    assert_allclose([*(coef[0] + coef[1:4]), coef[4]], [0, 2, -1, 0.5], atol=0.08)
+    assert np.ptp(model.draws_["variance"], axis=2).max() == 0
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"coef_mean": [0, 1]}, "coef_mean must hold 6 numbers"),
+        ({"coef_scale": [1, 1, 1, 1, 1, -1]}, "coef_scale must be finite and positive"),
+        ({"coef_df": 2}, "coef_df must be at least 6"),
+        ({"concentration": 1, "concentration_prior": (1, 1)}, "concentration_prior does not"),
+        ({"variance_rate": 1, "variance_rate_prior": (1, 1)}, "variance_rate_prior does not"),
+        ({"discount": 1}, "discount"),
+    ],
+)
+def test_bad_priors_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        LDDPRegressor(**SHORT, **parameters).fit(*simulate(30))
