@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from bnpreg import plot, posterior
 from bnpreg._inputs import ExtrapolationWarning, censored
 from bnpreg.regression.lddp import LDDPRegressor
 
@@ -9,6 +10,8 @@ __all__ = [
     "ExtrapolationWarning",
     "LDDPRegressor",
     "censored",
+    "plot",
+    "posterior",
 ]
 
 __version__ = version("bnpreg")
