@@ -27,6 +27,7 @@ WILD_SPANS = 3.0
 WILD_SPANS_IF_WARPED = 10.0
 COARSE = 0.25  # steps, in standard deviations of y
 FINE = 0.01
+PILE_SDS = 8  # the latent values of a pile spread this far, and must map back into its cell
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -120,7 +121,7 @@ def learn_response(
         location, scale = tame_moments(warp.forward(ordered[is_tame]), *UNBOUNDED)
         tame = fences(ordered, WILD_SPANS_IF_WARPED)
     width = max(rules["step"], 1e-6 * spread) / 2
-    warp = _squeeze_beyond(warp, piles, extent, scale / width)
+    warp = _squeeze_beyond(warp, piles, extent, PILE_SDS * scale / width)
 
     # Beyond a fence, only the side is trusted. On a bound or a pile, the latent value is free.
     ends = np.clip(limits, *tame)

@@ -52,18 +52,22 @@ class EstimatorBattery:
     expected_failures = {}
     """scikit-learn's checks that cannot hold for this model: {name: reason}."""
 
-    def full(self, **parameters):
-        return clone(self.estimator).set_params(**{"random_state": 0} | parameters)
+    @classmethod
+    def full(cls, **parameters):
+        return clone(cls.estimator).set_params(**{"random_state": 0} | parameters)
 
-    def short(self, **parameters):
-        return self.full(**SHORT | parameters)
-
-    @pytest.fixture(scope="class")
-    def fitted(self):
-        return self.short().fit(*simulate(60, missing=0.1))
+    @classmethod
+    def short(cls, **parameters):
+        return cls.full(**SHORT | parameters)
 
     @pytest.fixture(scope="class")
-    def rows(self):
+    @classmethod
+    def fitted(cls):
+        return cls.short().fit(*simulate(60, missing=0.1))
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def rows(cls):
         """Every pattern of missing cells."""
         X = simulate(8, seed=1)[0]
         return X.mask(np.arange(8)[:, None] & [1, 2, 4] > 0)
