@@ -1,5 +1,6 @@
 """The public interface: checks its arguments, then hands tiles of rows to a `Law`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from bnpreg._inputs.columns import read_numbers
 from bnpreg._typing import Floats, Ints
 from bnpreg.distribution._law import Law
+from bnpreg.distribution._peaks import densest_regions, mode
 
 TILE_FLOATS = 2**18
 TILES_PER_JOB = 128
@@ -40,6 +42,7 @@ class Distribution(ABC):
     n_draws: int
     n_jobs: int | None = None
     _row_floats: int  # roughly what loading one row costs
+    _draw_axis: tuple[int, ...] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -51,6 +54,43 @@ class Distribution(ABC):
     @abstractmethod
     def _load(self, draws: Ints | None) -> Law:
         """The law of each row, or with `draws`, of each (row, draw) pair in that order."""
+
+    def _load_among(self, draws: Ints | None, n_draws: int) -> Law:
+        """Load as part of a whole that has `n_draws`, at least as many as this has."""
+        return self._load(None if draws is None else draws * self.n_draws // n_draws)
+
+    @staticmethod
+    def from_normal_draws(mean: ArrayLike, sd: ArrayLike) -> "Distribution":
+        """The average of one normal per posterior draw, such as BART gives.
+
+        Parameters
+        ----------
+        mean : array-like of shape (n, n_draws), or (n,) for a single normal per row
+        sd : array-like that broadcasts against `mean`
+            Shape (n_draws,) gives one per draw, and (n, 1) one per row.
+        """
+        from bnpreg.distribution._normal import NormalMixture, stored_components
+
+        means, sds = read_finite(mean, "mean"), read_finite(sd, "sd")
+        if means.ndim not in (1, 2) or means.shape[1:] == (0,):
+            raise ValueError(f"mean must have shape (n, n_draws) or (n,), not {means.shape}.")
+        if (sds <= 0).any():
+            raise ValueError("sd must be positive.")
+        try:
+            rows = np.stack([means, np.broadcast_to(sds, means.shape)], axis=1)
+        except ValueError:
+            raise ValueError(
+                f"sd of shape {sds.shape} does not fit mean of shape {means.shape}; rows are first."
+            ) from None
+        rows = np.atleast_3d(rows)
+        return NormalMixture(stored_components, rows, rows.shape[2])
+
+    @staticmethod
+    def from_samples(samples: ArrayLike) -> "Distribution":
+        """The empirical distribution of samples of shape (n, n_samples); see :class:`Samples`."""
+        from bnpreg.distribution._samples import Samples
+
+        return Samples(samples)
 
     def __getitem__(self, rows: Any) -> "Distribution":
         if isinstance(rows, slice | Integral):
@@ -106,10 +146,8 @@ class Distribution(ABC):
 
     def crps(self, y: ArrayLike) -> Floats:
         """The continuous ranked probability score, in the units of y; lower is better."""
-        values = self._per_row(y, "y")
-        if np.isinf(values).any():
-            raise ValueError("y contains infinity.")
-        return self._map(_method("crps"), values, width=QUADRATURE_FLOATS)
+        values = self._per_row(read_finite(y, "y"), "y")
+        return self._map(_method("crps"), values, width=QUADRATURE_FLOATS)[..., 0]
 
     def density(self, grid: ArrayLike) -> Floats:
         """Every row's density on one grid.
@@ -154,6 +192,24 @@ class Distribution(ABC):
         ends = self.quantiles([(1 - level) / 2, (1 + level) / 2])
         return ends[..., 0], ends[..., 1]
 
+    def mode(self) -> Floats:
+        """The most likely value of each row.
+
+        A point mass competes with a density as if spread over a quarter of a standard deviation.
+        """
+        return self._map(mode, width=4 * QUADRATURE_FLOATS)
+
+    def hdr(self, level: float = 0.9) -> list[Floats]:
+        """The highest-density regions: the smallest sets that hold `level` of the mass.
+
+        Returns
+        -------
+        list of ndarray of shape (n_intervals, 2)
+            For each row, the ends of its disjoint intervals, in order.
+        """
+        regions = partial(densest_regions, level=check_level(level))
+        return self._map(regions, width=4 * QUADRATURE_FLOATS).tolist()
+
     def expect(self, func: Callable[[Floats], Any]) -> Floats:
         """E[func(Y)] for each row, where `func` works on an array element by element."""
         return self._map(_method("expect", func=func), width=16 * QUADRATURE_FLOATS)
@@ -165,8 +221,7 @@ class Distribution(ABC):
         """
         if not isinstance(size, Integral) or size < 0:
             raise ValueError(f"size must be a whole number of samples, not {size!r}.")
-        rng = np.random.default_rng(random_state)
-        return self._sample(size, rng)
+        return self._sample(int(size), np.random.default_rng(random_state))
 
     def _sample(self, size: int, rng: np.random.Generator) -> Floats:
         sample = partial(_sample, draws=rng.random(size))
@@ -193,9 +248,9 @@ class Distribution(ABC):
     def _map(self, func: Callable[..., Any], *arrays: Floats, width: int = 1) -> NDArray[Any]:
         """Stack func(law, *rows of arrays) over tiles; `width` is its floats per row."""
         if len(self) == 0:
-            return self._empty(func, arrays)
+            return np.empty((0, *self._draw_axis, *(array.shape[1] for array in arrays)))
         width = max([width, *(array.shape[1] for array in arrays)])
-        step = max(1, TILE_FLOATS // max(self._row_floats, self._laws_per_row * width))
+        step = max(1, TILE_FLOATS // max(self._row_floats, math.prod(self._draw_axis) * width))
         batch = step * TILES_PER_JOB
         n_workers = effective_n_jobs(self.n_jobs) if len(self) > batch else 1
         if n_workers == 1:
@@ -215,8 +270,6 @@ class Distribution(ABC):
 
         return _stack(results(), len(self))
 
-    _laws_per_row = 1
-
     def _map_tiles(self, func: Callable[..., Any], arrays: Any, step: int) -> NDArray[Any]:
         tiles = (slice(start, start + step) for start in range(0, len(self), step))
         with np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore"):
@@ -226,16 +279,13 @@ class Distribution(ABC):
     def _apply(self, func: Callable[..., Any], arrays: list[Floats]) -> NDArray[Any]:
         return func(self._load(None), *arrays)
 
-    def _empty(self, func: Callable[..., Any], arrays: Any) -> NDArray[Any]:
-        raise ValueError("This distribution has no rows.")
-
 
 class Draws(Distribution):
     """The distributions of a `Distribution` under each posterior draw."""
 
     def __init__(self, pooled: Distribution) -> None:
         self.pooled = pooled
-        self.n_draws = self._laws_per_row = pooled.n_draws
+        self.n_draws, self._draw_axis = pooled.n_draws, (pooled.n_draws,)
         self.n_jobs, self._row_floats = pooled.n_jobs, pooled._row_floats
 
     def __len__(self) -> int:
@@ -274,6 +324,13 @@ def read_points(values: ArrayLike, name: str) -> Floats:
     array = read_numbers(values, name)
     if np.isnan(array).any():
         raise ValueError(f"Input {name} contains NaN.")
+    return array
+
+
+def read_finite(values: ArrayLike, name: str) -> Floats:
+    array = read_points(values, name)
+    if np.isinf(array).any():
+        raise ValueError(f"Input {name} contains infinity.")
     return array
 
 

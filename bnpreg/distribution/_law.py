@@ -39,9 +39,17 @@ class Law(ABC):
         Each smooth stretch is cut into `pieces`. Points may repeat.
         """
 
-    @abstractmethod
     def sample(self, draws: Floats, uniforms: Floats) -> Floats:
         """Values from uniforms; `draws`, of shape (m,) in [0, 1), picks each column's draw."""
+        return self.ppf(uniforms)
+
+    def transformed(self, transform: Any) -> "Law | None":
+        """The law of transform.inverse(Y), if this one has point masses that must be moved."""
+        return None
+
+    def smoothed(self) -> "Law":
+        """The law whose peaks stand for this one's."""
+        return self
 
     def tabulated(self) -> "Law":
         """Nearly the same law, in a form that is cheap to evaluate at many points."""
@@ -92,7 +100,7 @@ class Law(ABC):
     def crps(self, y: Floats) -> Floats:
         law = self.tabulated()
         _, widths, tail = law._tails(law.edges(1), y)
-        return np.sum(widths * tail**2, axis=1)
+        return np.sum(widths * tail**2, axis=1, keepdims=True)
 
     def _tails(self, edges: Floats, split: Floats) -> tuple[Floats, Floats, Floats]:
         """Quadrature points, their weights, and the mass beyond each as seen from `split`."""

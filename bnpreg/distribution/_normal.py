@@ -1,15 +1,19 @@
 """Normal mixtures, averaged over posterior draws."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
+from scipy.special import log_ndtr, logsumexp, ndtri
 
+from bnpreg._samplers.loops import load
 from bnpreg._typing import Components, Floats, Ints
-from bnpreg.distribution._base import Distribution
+from bnpreg.distribution._base import TILE_FLOATS, Distribution
 from bnpreg.distribution._law import Law, subdivide
 
 TYPICAL_COMPONENTS = 64
+SMALL = 1e-30
+LOG_2PI = np.log(2 * np.pi)
 
 
 class NormalMixture(Distribution):
@@ -61,56 +65,93 @@ class NormalMixture(Distribution):
 
 class NormalLaw(Law):
     def __init__(self, weights: Floats, means: Floats, sds: Floats) -> None:
-        self.shape = weights.shape
-        self.w = weights.reshape(len(weights), -1) / weights.shape[1]
-        self.m = means.reshape(self.w.shape)
-        self.s = np.where(self.w > 0, sds.reshape(self.w.shape), 1.0)
+        self.weights, self.means, self.sds = weights, means, sds
+        self.loops = load("mixture")
+        self.mixtures = self.loops.Mixtures(weights, means, sds)
 
-    def _each(self, func: Callable[[Floats], Floats], y: Floats) -> Floats:
-        return np.stack([func((column[:, None] - self.m) / self.s) for column in y.T], axis=1)
-
-    def log_density(self, y: Floats) -> Floats:
-        peak = np.log(self.w / self.s) - 0.5 * np.log(2 * np.pi)
-        return self._each(lambda z: logsumexp(peak - z * z / 2, axis=1), y)
+    def density(self, y: Floats) -> Floats:
+        return self.mixtures.density(y)
 
     def cdf(self, y: Floats) -> Floats:
-        return self._each(lambda z: np.sum(self.w * ndtr(z), axis=1), y).clip(0, 1)
+        return self.mixtures.tail(y, 1)
 
     def sf(self, y: Floats) -> Floats:
-        return self._each(lambda z: np.sum(self.w * ndtr(-z), axis=1), y).clip(0, 1)
+        return self.mixtures.tail(y, -1)
+
+    def log_density(self, y: Floats) -> Floats:
+        return self._log(self.density(y), y, lambda z, sd: -(z**2 + LOG_2PI) / 2 - np.log(sd))
 
     def logcdf(self, y: Floats) -> Floats:
-        return self._each(lambda z: logsumexp(np.log(self.w) + log_ndtr(z), axis=1), y)
+        return self._log(self.cdf(y), y, lambda z, sd: log_ndtr(z))
 
     def logsf(self, y: Floats) -> Floats:
-        return self._each(lambda z: logsumexp(np.log(self.w) + log_ndtr(-z), axis=1), y)
+        return self._log(self.sf(y), y, lambda z, sd: log_ndtr(-z))
+
+    def _log(
+        self, values: Floats, y: Floats, log_term: Callable[[Floats, Floats], Floats]
+    ) -> Floats:
+        """The log of `values`; those near underflow are summed again in logs."""
+        result = np.log(values)
+        rows, columns = np.nonzero((values < SMALL) & np.isfinite(y))
+        step = max(1, TILE_FLOATS // self.weights[0].size)
+        for start in range(0, len(rows), step):
+            i, j = rows[start : start + step], columns[start : start + step]
+            weights, sds = self.weights[i] / self.weights.shape[1], self.sds[i]
+            terms = np.log(weights) + log_term((y[i, j, None, None] - self.means[i]) / sds, sds)
+            result[i, j] = logsumexp(np.where(weights * sds > 0, terms, -np.inf), axis=(1, 2))
+        return result
 
     def ppf(self, q: Floats) -> Floats:
-        low = np.min(self.m - 9 * self.s, axis=1, keepdims=True) + 0 * q
-        high = np.max(self.m + 9 * self.s, axis=1, keepdims=True) + 0 * q
-        for _ in range(45):
-            middle = (low + high) / 2
-            below = self.cdf(middle) < q
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return np.where((q == 0) | (q == 1), ndtri(q), high)
+        table = self.loops.Table(self.mixtures, np.where((q > 0) & (q < 1), q, 0.5))
+        return TableLaw(table).ppf(q)
+
+    def tabulated(self) -> Law:
+        return TableLaw(self.loops.Table(self.mixtures))
 
     def edges(self, pieces: int) -> Floats:
-        levels = np.tile(ndtr(np.linspace(-6, 6, 13)), (len(self.w), 1))
-        return subdivide(self.ppf(levels), pieces)
+        return self.tabulated().edges(pieces)
 
     def sample(self, draws: Floats, uniforms: Floats) -> Floats:
-        n_rows, n_draws, n_components = self.shape
-        bounds = np.concatenate([[0.0], self.w.cumsum()])
-        first = (
-            np.arange(n_rows)[:, None] * n_draws + (draws * n_draws).astype(int)
-        ) * n_components
-        target = bounds[first] + uniforms * (bounds[first + n_components] - bounds[first])
-        chosen = bounds.searchsorted(target, "right") - 1
-        rest = (target - bounds[chosen]) / self.w.ravel()[chosen]
-        return self.m.ravel()[chosen] + self.s.ravel()[chosen] * ndtri(rest.clip(1e-15, 1 - 1e-15))
+        chosen = (draws * self.weights.shape[1]).astype(np.intp)
+        means, sds, rest = self.mixtures.choose(chosen, uniforms)
+        return means + sds * ndtri(rest.clip(1e-16, 1 - 1e-16))
 
     def mean(self) -> Floats:
-        return np.sum(self.w * self.m, axis=1)
+        return self._average(self.means)
 
     def var(self) -> Floats:
-        return np.sum(self.w * (self.s**2 + (self.m - self.mean()[:, None]) ** 2), axis=1)
+        return self._average(self.sds**2 + (self.means - self.mean()[:, None, None]) ** 2)
+
+    def _average(self, values: Floats) -> Floats:
+        # Weights made in single precision do not quite sum to 1, which a large mean would show.
+        return np.einsum("ijk,ijk->i", self.weights, values) / np.einsum("ijk->i", self.weights)
+
+
+class TableLaw(Law):
+    """A normal mixture's piecewise polynomial stand-in."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def density(self, y: Floats) -> Floats:
+        return self.table.evaluate(y)[2]
+
+    def log_density(self, y: Floats) -> Floats:
+        return np.log(self.density(y))
+
+    def cdf(self, y: Floats) -> Floats:
+        return self.table.evaluate(y)[0]
+
+    def sf(self, y: Floats) -> Floats:
+        return self.table.evaluate(y)[1]
+
+    def ppf(self, q: Floats) -> Floats:
+        return np.where(q == 0, -np.inf, np.where(q == 1, np.inf, self.table.quantiles(q)))
+
+    def edges(self, pieces: int) -> Floats:
+        return subdivide(self.table.edges(), pieces)
+
+
+def stored_components(X: Floats) -> Components:
+    """One normal per draw, from rows that hold (means, standard deviations)."""
+    return np.ones(1), X[:, 0, :, None], X[:, 1, :, None]

@@ -1,5 +1,6 @@
 """A continuous variable as it is recorded: held within bounds, or rounded."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from bnpreg._typing import Floats, Ints
 from bnpreg.distribution._base import Distribution
 from bnpreg.distribution._derived import Derived, DerivedLaw
 from bnpreg.distribution._law import Law
+from bnpreg.distribution._transformed import Transform, transform_law
 
 
 class Clipped(Derived):
@@ -60,9 +62,9 @@ class Rounded(Derived):
 
 @dataclass
 class RecordedLaw(DerivedLaw):
+    @abstractmethod
     def pull(self, y: Floats) -> Floats:
         """The largest latent value that is recorded as y or less."""
-        raise NotImplementedError
 
     def cdf(self, y: Floats) -> Floats:
         return self.base.cdf(self.pull(y))
@@ -109,6 +111,10 @@ class ClippedLaw(RecordedLaw):
     def edges(self, pieces: int) -> Floats:
         return self.push(self.base.edges(pieces))
 
+    def transformed(self, transform: Transform) -> Law:
+        bounds = np.sort(transform.inverse(np.array([self.lower, self.upper])))
+        return ClippedLaw(transform_law(self.base, transform), *bounds)
+
 
 @dataclass
 class RoundedLaw(RecordedLaw):
@@ -122,12 +128,12 @@ class RoundedLaw(RecordedLaw):
         return self.values[self._cell(latent)]
 
     def pull(self, y: Floats) -> Floats:
-        return self.cells[self.values.searchsorted(y + self._slack, "right")]
+        return self.cells[(self.values - self._slack).searchsorted(y, "right")]
 
     @property
-    def _slack(self) -> float:
-        """Values this close are one, since 3 × 0.1 is not 0.3."""
-        return 1e-5 * np.diff(self.values).min() if len(self.values) > 1 else 0.0
+    def _slack(self) -> Floats:
+        """How close to each value counts as equal to it, since 3 × 0.1 is not 0.3."""
+        return 1e-5 * np.gradient(self.values) if len(self.values) > 1 else np.zeros(1)
 
     def log_density(self, y: Floats) -> Floats:
         return np.full(y.shape, -np.inf)
@@ -137,7 +143,8 @@ class RoundedLaw(RecordedLaw):
         return self.base.log_between(self.cells[cell], self.cells[cell + 1])
 
     def mass(self, y: Floats) -> Floats:
-        return np.where(np.abs(y - self.push(y)) <= self._slack, np.exp(self.logpdf(y)), 0.0)
+        is_value = np.abs(y - self.push(y)) <= self._slack[self._cell(y)]
+        return np.where(is_value, np.exp(self.logpdf(y)), 0.0)
 
     def plotted(self, y: Floats) -> Floats:
         return self.mass(y)
@@ -145,3 +152,8 @@ class RoundedLaw(RecordedLaw):
     def edges(self, pieces: int) -> Floats:
         first, last = self._cell(self.base.edges(1)[:, [0, -1]]).T[..., None]
         return self.values[np.minimum(first + np.arange(np.max(last - first) + 1), last)]
+
+    def transformed(self, transform: Transform) -> Law:
+        values, inner = (np.sort(transform.inverse(z)) for z in (self.values, self.cells[1:-1]))
+        cells = np.concatenate([[-np.inf], inner, [np.inf]])
+        return RoundedLaw(transform_law(self.base, transform), values, cells)

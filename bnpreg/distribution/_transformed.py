@@ -12,9 +12,10 @@ from bnpreg.distribution._law import Law
 
 
 class Transform(Protocol):
-    """An increasing map from y to the scale of the base distribution.
+    """A strictly monotone map from y to the scale of the base distribution.
 
-    It may also have `knots`: the values of y at which its slope jumps.
+    It may also have `knots`: the values of y at which its slope jumps. If it falls, it
+    must have `decreasing` set to True.
     """
 
     def forward(self, y: Floats, /) -> Floats: ...
@@ -31,9 +32,10 @@ class Transformed(Derived):
     ----------
     base : Distribution
     transform : object
-        An increasing map, with element-wise methods ``forward(y)``, ``inverse(z)`` and
-        ``log_derivative(y)``, the log slope of ``forward``. Outside the range of y,
-        ``forward`` is infinite and ``log_derivative`` is −∞.
+        A strictly monotone map, with element-wise methods ``forward(y)``, ``inverse(z)`` and
+        ``log_derivative(y)``, the log absolute slope of ``forward``. Outside the range of y,
+        ``forward`` is infinite and ``log_derivative`` is −∞. A map that falls has the
+        attribute ``decreasing = True``.
     """
 
     def __init__(self, base: Distribution, transform: Transform) -> None:
@@ -41,7 +43,15 @@ class Transformed(Derived):
         self.transform = transform
 
     def _load(self, draws: Ints | None) -> Law:
-        return TransformedLaw(self.base._load(draws), self.transform)
+        return transform_law(self.base._load(draws), self.transform)
+
+
+def transform_law(law: Law, transform: Transform) -> Law:
+    return law.transformed(transform) or TransformedLaw(law, transform)
+
+
+def is_decreasing(transform: Transform) -> bool:
+    return getattr(transform, "decreasing", False)
 
 
 @dataclass
@@ -59,18 +69,26 @@ class TransformedLaw(DerivedLaw):
         return np.where(density > 0, density * np.exp(self.transform.log_derivative(y)), 0.0)
 
     def cdf(self, y: Floats) -> Floats:
-        return self.base.cdf(self.transform.forward(y))
+        tail = self.base.sf if is_decreasing(self.transform) else self.base.cdf
+        return tail(self.transform.forward(y))
 
     def sf(self, y: Floats) -> Floats:
-        return self.base.sf(self.transform.forward(y))
+        tail = self.base.cdf if is_decreasing(self.transform) else self.base.sf
+        return tail(self.transform.forward(y))
 
     def logcdf(self, y: Floats) -> Floats:
-        return self.base.logcdf(self.transform.forward(y))
+        tail = self.base.logsf if is_decreasing(self.transform) else self.base.logcdf
+        return tail(self.transform.forward(y))
 
     def logsf(self, y: Floats) -> Floats:
-        return self.base.logsf(self.transform.forward(y))
+        tail = self.base.logcdf if is_decreasing(self.transform) else self.base.logsf
+        return tail(self.transform.forward(y))
+
+    def ppf(self, q: Floats) -> Floats:
+        return super().ppf(1 - q if is_decreasing(self.transform) else q)
 
     def edges(self, pieces: int) -> Floats:
-        edges = self.push(self.base.edges(pieces))
-        knots = np.clip(getattr(self.transform, "knots", ()), edges[:, :1], edges[:, -1:])
+        # The map bends each stretch, so it takes more points to integrate.
+        edges = np.sort(self.push(self.base.edges(max(pieces, 2))), axis=1)
+        knots: Floats = np.clip(getattr(self.transform, "knots", ()), edges[:, :1], edges[:, -1:])
         return np.sort(np.hstack([edges, knots]), axis=1)
