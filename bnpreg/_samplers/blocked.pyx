@@ -122,10 +122,10 @@ cdef class BlockedSampler(Sampler):
         """Each row's unnormalised log weights in the last sweep, of shape (rows, components)."""
         cdef Rows rows = self.rows
         result = np.full((rows.n_padded, rows.n_components), -np.inf)
-        active = np.asarray(rows.active)[:rows.n_active]
         for start in range(0, rows.n_rows, TILE):
             width = min(TILE, rows.n_padded - start)
             self.score(start, width)
+            active = np.asarray(rows.active)[:rows.n_active]
             result[start:start + width, active] = np.asarray(self.log_w)[:len(active), :width].T
         return result[:rows.n_rows]
 

@@ -1,0 +1,8 @@
+from bnpreg._samplers.blocked import Expert
+from bnpreg._samplers.gates.grouped import GroupGate
+from bnpreg._typing import Floats, Ints, Plain
+
+class NestedGate(GroupGate):
+    def __init__(
+        self, groups: Ints, shares: Floats, n_shared: int, n_own: int, prior: Plain, expert: Expert
+    ) -> None: ...
