@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from bnpreg import plot, posterior
+from bnpreg import plot, posterior, spacetime
 from bnpreg._inputs import ExtrapolationWarning, censored
 from bnpreg.regression.lddp import LDDPRegressor
 
@@ -12,6 +12,7 @@ __all__ = [
     "censored",
     "plot",
     "posterior",
+    "spacetime",
 ]
 
 __version__ = version("bnpreg")
