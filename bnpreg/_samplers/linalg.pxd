@@ -17,6 +17,13 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t d) noexcept 
     return (s0 + s2) + (s1 + s3)
 
 
+cdef inline void add_multiple(double* target, double factor, const double* source,
+                              Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(d):
+        target[i] += factor * source[i]
+
+
 cdef void cholesky(double* matrix, Py_ssize_t d) noexcept nogil
 cdef void solve_lower(const double* factor, double* vector, Py_ssize_t d) noexcept nogil
 cdef void solve_upper(const double* factor, double* vector, Py_ssize_t d) noexcept nogil

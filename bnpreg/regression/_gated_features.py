@@ -1,0 +1,123 @@
+"""Covariates as the gated mixture sees them.
+
+A numeric column gives its standard score z, its standardised mid-rank r, and r². A categorical
+column gives indicators. Only the *local* columns reach the gate and the experts; every column
+may have an additive term.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from bnpreg._inputs import Training
+from bnpreg._typing import Bools, Floats, Ints, Plain
+from bnpreg.regression._additive_terms import learn_terms, positions
+from bnpreg.regression._ranks import learn_ranks, ranks
+from bnpreg.regression._working_model import fill, fit_working_model
+
+SCORE, RANK, SQUARE, LEVEL = range(4)
+MAX_LOCAL_COLUMNS, MAX_LOCAL_LEVELS = 20, 60
+MIN_GAPS = 5  # fewer missing cells than this cannot teach what missing means
+SAMPLE_SIZE = 20_000
+
+
+@dataclass(frozen=True)
+class Features:
+    """Rows first. The gate's and the experts' features start with a constant."""
+
+    gate: Floats
+    expert: Floats
+    positions: Floats
+
+
+def learn_features(data: Training, rng: np.random.Generator) -> Plain:
+    """Fix the map from encoded rows to their features."""
+    if len(data.y) > SAMPLE_SIZE:
+        data = data.take(rng.choice(len(data.y), SAMPLE_SIZE, replace=False))
+    tables = [learn_ranks(column) for column in data.X.T]
+    varying = np.array([table.shape[1] > 1 for table in tables])
+    local = _screen(data, varying, rng)
+    terms = np.array(
+        [term for j in np.flatnonzero(local) for term in _terms(j, data, tables[j])], np.intp
+    ).reshape(-1, 3)
+    design = {"ranks": tables, "n_levels": data.n_levels, "local": local, "terms": terms}
+    design["working_model"] = fit_working_model(expand(design, data.X))
+    design["flagged"], design["flag_rates"] = _flagged(np.isnan(data.X) & local)
+    return design | {"additive": learn_terms(data, tables, varying, local)}
+
+
+def features(design: Plain, X: Floats) -> Features:
+    """The features of encoded rows; a missing cell takes its mean given the rest of its row."""
+    model, kinds = design["working_model"], design["terms"][:, 1]
+    A = fill(model, expand(design, X)) - model["mean"]
+    A /= np.where((kinds == LEVEL) | (model["scale"] == 0), 1, model["scale"])
+    one, flags = np.ones((len(X), 1)), np.isnan(X[:, design["flagged"]]) - design["flag_rates"]
+    for_gate, for_expert = _uses(design)
+    return Features(
+        gate=np.hstack([one, A[:, for_gate], flags]),
+        expert=np.hstack([one, A[:, for_expert], flags]),
+        positions=positions(design["additive"], design["ranks"], X),
+    )
+
+
+def sources(design: Plain) -> tuple[Ints, Ints]:
+    """The column of X behind each feature of the gate and of the experts, after the constant."""
+    for_gate, for_expert = _uses(design)
+    columns, flagged = design["terms"][:, 0], design["flagged"]
+    return np.r_[columns[for_gate], flagged], np.r_[columns[for_expert], flagged]
+
+
+def expand(design: Plain, X: Floats) -> Floats:
+    """One column per term, NaN where its covariate is missing."""
+    A = np.empty((len(design["terms"]), len(X)))
+    for t, (j, kind, detail) in enumerate(design["terms"].tolist()):
+        if kind == SCORE:
+            A[t] = X[:, j]
+        elif kind == RANK:
+            A[t] = ranks(design["ranks"][j], X[:, j])
+        elif kind == SQUARE:
+            A[t] = (A[t - 1] - 0.5) ** 2
+        else:
+            A[t] = np.where(np.isnan(X[:, j]), np.nan, X[:, j] == detail)
+    return A.T
+
+
+def _terms(j: int, data: Training, table: Floats) -> list[tuple[int, int, int]]:
+    """(column, kind, detail): an indicator's level, or whether a rank differs from its score."""
+    values = table[0]
+    if data.n_levels[j]:
+        return [(j, LEVEL, int(level)) for level in (values if len(values) > 2 else values[:1])]
+    seen = data.X[~np.isnan(data.X[:, j]), j]
+    differs = np.corrcoef(seen, ranks(table, seen))[0, 1] < 0.99
+    return [(j, SCORE, 0), (j, RANK, int(differs)), (j, SQUARE, 0)][: len(values)]
+
+
+def _uses(design: Plain) -> tuple[Bools, Bools]:
+    """Which terms the gate takes, and which the experts take."""
+    _, kinds, details = design["terms"].T
+    return kinds != SCORE, (kinds == SCORE) | (kinds == LEVEL) | (kinds == RANK) & (details == 1)
+
+
+def _flagged(missing: Bools) -> tuple[Ints, Floats]:
+    """Columns that get an indicator of being missing, one per pattern, and their rates."""
+    often = np.flatnonzero(missing.sum(axis=0) >= MIN_GAPS).tolist()
+    flagged = np.array(sorted({missing[:, j].tobytes(): j for j in often}.values()), np.intp)
+    return flagged, missing[:, flagged].mean(axis=0)
+
+
+def _screen(data: Training, varying: Bools, rng: np.random.Generator) -> Bools:
+    """The local columns: all, or on a wide table those that randomised trees use most."""
+    levels = np.where(data.n_levels > 2, data.n_levels, 0) * varying
+    if varying.sum() <= MAX_LOCAL_COLUMNS and levels.sum() <= MAX_LOCAL_LEVELS:
+        return varying
+    rows = rng.permutation(len(data.y))[:4000]
+    forest = ExtraTreesRegressor(
+        40, min_samples_leaf=5, max_features=0.5, random_state=int(rng.integers(2**31))
+    )
+    importance = forest.fit(data.X[rows], data.y[rows]).feature_importances_
+    local = np.zeros_like(varying)
+    for j in np.argsort(-importance, kind="stable"):
+        if local.sum() < MAX_LOCAL_COLUMNS and levels[local].sum() + levels[j] <= MAX_LOCAL_LEVELS:
+            local[j] = varying[j]
+    return local
