@@ -75,7 +75,14 @@ def encode_training(
     response, data = _with_response(data, rows, bounds, parameters)
     scored = (data.n_levels > MAX_PLAIN_LEVELS) & ~is_group & standardize & (lower.ndim == 1)
     scores, data = _with_level_scores(data, scored, weights[present])
-    encoding = {"named": bool(given_names), "table": table, "scores": scores, "response": response}
+    encoding: Plain = {
+        "named": bool(given_names),
+        "table": table,
+        "scores": scores,
+        "response": response,
+    }
+    name = y.dtype.names[1] if is_survival(y) else getattr(y, "name", None)
+    encoding["response_name"] = name if name and isinstance(name, str) else "y"
     return encoding, data, weights
 
 

@@ -102,7 +102,7 @@ def learn_response(
     warp = Warp(origin=location, unit=spread) if standardize else Warp()
     if transform:
         # A spike, or the point where observation stopped, is a poor guide to shape.
-        spikes = values[counts > 0.2 * len(ordered)] if rules["support"] is None else []
+        spikes = values[(counts > 0.2 * len(ordered)) & (rules["support"] is None)]
         usable = is_tame & (ordered > limits[0]) & (ordered < limits[1])
         usable &= np.isfinite(upper - lower)[order] & ~np.isin(ordered, spikes)
         if len(np.unique(ordered[usable])) < 2:
@@ -173,9 +173,8 @@ def default_grid(rules: Plain, size: int = 200) -> Floats:
     grid = warp.inverse(np.linspace(low - margin, high + margin, size))
     if (support := rules["support"]) is not None:
         return support[(support >= grid[0]) & (support <= grid[-1])]
-    return warp.inverse(
-        np.linspace(*warp.forward(np.clip(grid[[0, -1]], *rules["atoms"])), size)
-    ).clip(*rules["bounds"])
+    low, high = warp.forward(np.clip(grid[[0, -1]], *rules["atoms"]))
+    return warp.inverse(np.linspace(low, high, size)).clip(*rules["bounds"])
 
 
 def cell_edges(support: Floats) -> Floats:

@@ -78,6 +78,6 @@ def ribbon(
     ax = get_axes(ax)
     [curve] = ax.plot(x, draws.mean(axis=0), label="" if label is None else literal(label), **line)
     if ends is not None:
-        step = curve.get_drawstyle().partition("-")[2] or None
+        step: Any = curve.get_drawstyle().partition("-")[2] or None
         ax.fill_between(x, *ends, color=curve.get_color(), alpha=0.2, linewidth=0, step=step)
     return ax

@@ -1,5 +1,15 @@
 """Summaries of a fitted model's posterior: bands, distances, partitions and diagnostics."""
 
 from bnpreg.posterior._band import band
+from bnpreg.posterior._clusters import describe_clusters, membership
+from bnpreg.posterior._distance import distance
+from bnpreg.posterior._partition import coclustering, partition
 
-__all__ = ["band"]
+__all__ = [
+    "band",
+    "coclustering",
+    "describe_clusters",
+    "distance",
+    "membership",
+    "partition",
+]

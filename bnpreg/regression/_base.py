@@ -2,14 +2,14 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,16 +17,28 @@ from bnpreg._inputs import Training
 from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression import _sampling
+from bnpreg._table import Table
+from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
+from bnpreg.distribution import Distribution
+from bnpreg.posterior._convergence import diagnose, predictive_traces, quantile_error
+from bnpreg.regression import _report, _sampling
 from bnpreg.regression._predictive import predictive
 
 FORMAT_VERSION = 1
 RUN_LENGTHS = {"n_chains": 4, "n_warmup": 200, "n_draws": 50, "thin": 2}
+PRIOR_THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
+PRIOR_ERROR = 0.08
+N_PRIOR_ROWS = 3
+N_PROBES = 10
 
 
 def _count(minimum: int) -> list[Any]:
     return [Interval(Integral, minimum, None, closed="left"), StrOptions({"auto"})]
+
+
+def _spread(n_rows: int, size: int) -> Ints:
+    """The middles of up to `size` equal runs of rows."""
+    return np.unique((2 * np.arange(size) + 1) * n_rows // (2 * size))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -97,6 +109,14 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """What "auto" means for `n_chains`, `n_warmup`, `n_draws` or `thin`, given the data."""
         return {}
 
+    def _chain_models(self, design: Plain, n_chains: int) -> Ints:
+        """A number for each chain, equal where chains sample the same posterior."""
+        return np.zeros(n_chains, dtype=np.intp)
+
+    def _truncation(self, design: Plain) -> int | None:
+        """The most components that can be occupied, if the model sets a limit."""
+        return design.get("n_components") if hasattr(self, "max_components") else None
+
     def _group_columns(self) -> Sequence[str | int]:
         """Names or positions of columns that are categorical whatever their dtype."""
         return ()
@@ -125,27 +145,60 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         self
         """
+        self._adopt(self._fit, X, y, sample_weight)
+        _report.warn_if_imprecise(self)
+        return self
+
+    def sample_prior(self, X: Any, y: Any) -> Self:
+        """A copy of this model that holds 200 draws from its prior.
+
+        It predicts and plots like a fitted model, so ``predict_distribution(X).rvs()`` gives
+        prior predictive draws.
+
+        Parameters
+        ----------
+        X, y
+            Data as for :meth:`fit`. They fix only what the priors take from data: scales,
+            levels, the transform of y and any "auto" setting.
+
+        Returns
+        -------
+        estimator
+        """
+        model = clone(self)
+        for thin in PRIOR_THINS:
+            model._adopt(model._fit_prior, X, y, thin)
+            if model.monte_carlo_error_ < PRIOR_ERROR:
+                break
+        return model
+
+    def _adopt(self, fit: Callable[..., Plain], *data: Any) -> None:
+        """Take the attributes that `fit` returns; if it fails, the last fit stays usable."""
         self._validate_params()
         # Small matrices gain nothing from BLAS threads, and results would depend on their number.
         with _sampling.thread_pools().limit(limits=1, user_api="blas"):
-            fitted = self._fit(X, y, sample_weight)
-        # Only now is anything replaced, so a fit that fails leaves the last one usable.
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
-        vars(self).update(fitted)
-        return self
+            kept = {k: v for k, v in vars(self).items() if k[0] == "_" or not k.endswith("_")}
+            new = object.__new__(type(self))
+            new.__dict__ = kept | fit(*data)
+            n_chains = len(new.chain_models_)
+            errors = [quantile_error(part, n_chains) for part in new._checked(None).values()]
+            new.monte_carlo_error_ = max(errors)
+        self.__dict__ = new.__dict__
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Plain, Training, Floats]:
+        return encode_training(
+            X,
+            y,
+            sample_weight,
+            self.get_params(deep=False),
+            groups=self._group_columns(),
+            vectors=self._takes_vectors(),
+        )
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Plain:
         """Return the fitted attributes by name."""
         parameters = self.get_params(deep=False)
-        encoding, data, weights = encode_training(
-            X,
-            y,
-            sample_weight,
-            parameters,
-            groups=self._group_columns(),
-            vectors=self._takes_vectors(),
-        )
+        encoding, data, weights = self._read(X, y, sample_weight)
         resumed = self.warm_start and hasattr(self, "_run")
         if resumed:
             run: Plain = vars(self)["_run"]
@@ -158,7 +211,24 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             run["design"] = self._learn_design(repeated, rng)
         lengths = RUN_LENGTHS | self._run_lengths(repeated)
         lengths |= {key: int(parameters[key]) for key in RUN_LENGTHS if parameters[key] != "auto"}
-        run = _sampling.extend_run(
+        run = self._extend(run, data, weights, lengths)
+        return self._attributes(encoding, data, weights, run) | {"_run": run}
+
+    def _fit_prior(self, X: Any, y: Any, thin: int) -> Plain:
+        """Responses that may be anything say nothing, and with few of them chains mix fast."""
+        encoding, data, weights = self._read(X, y, None)
+        run = _sampling.new_run(data, weights, self.get_params(deep=False))
+        run["design"] = self._learn_design(data, np.random.default_rng(_sampling.stream(run, 0)))
+        rows = _spread(len(weights), N_PRIOR_ROWS)
+        few, weights = data.take(rows), np.bincount(rows, minlength=len(weights)).astype(float)
+        anything = np.full(few.y.shape, np.inf)
+        few = replace(few, lower=-anything, upper=anything)
+        lengths = {"n_chains": 8, "n_warmup": 10 * thin, "n_draws": 25, "thin": thin}
+        run = self._extend(run, few, weights, lengths)
+        return self._attributes(encoding, data, weights, run)
+
+    def _extend(self, run: Plain, data: Training, weights: Floats, lengths: Plain) -> Plain:
+        return _sampling.extend_run(
             run,
             self._sampler_builder,
             data,
@@ -167,22 +237,31 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         )
-        response = encoding["response"]
+
+    def _attributes(self, encoding: Plain, data: Training, weights: Floats, run: Plain) -> Plain:
+        design, response, n_chains = run["design"], encoding["response"], len(run["chains"])
+        # Each chain rounds fractional weights in its own way.
+        rounded = (weights != weights.round()).any()
         fitted = {
             "_format_version": FORMAT_VERSION,
             "_encoding": encoding,
-            "_run": run,
-            "_design": run["design"],
+            "_design": design,
+            "_probes": data.X[_spread(len(data.X), N_PROBES)],
             "n_features_in_": len(data.names),
+            "response_name_": encoding["response_name"],
             "draws_": run["draws"],
             "label_draws_": run["labels"],
             "label_draw_indices_": run["label_indices"],
+            "chain_models_": np.arange(n_chains)
+            if rounded
+            else self._chain_models(design, n_chains),
+            "max_components_": self._truncation(design),
         }
         if data.y.ndim == 1:
             fitted |= {"y_grid_": default_grid(response), "resolution_": response["step"]}
         if encoding["named"]:
             fitted["feature_names_in_"] = np.array(data.names, dtype=object)
-        return fitted | self._summarize(run["design"], run["draws"])
+        return fitted | self._summarize(design, run["draws"])
 
     def _encode(self, X: Any) -> Floats:
         """New rows in the form of `Training.X`."""
@@ -258,6 +337,58 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """
         return self.predict_distribution(X).quantiles(quantiles)
 
+    def _checked(self, X: Any) -> dict[str, Distribution]:
+        """The distributions that diagnostics follow, by the prefix of their names."""
+        check_is_fitted(self, "draws_")
+        whole = self._distribution(self._probes if X is None else self._encode(X), self.draws_)
+        if isinstance(whole, Distribution):
+            return {"": whole}
+        n_responses = len(self._encoding["response"]["columns"])
+        return {f"y{j} ": whole.marginal(j) for j in range(n_responses)}
+
+    def traces(self, X: Any = None) -> Arrays:
+        """Draws of quantities that do not depend on how components are numbered.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features), optional
+            The rows to follow. The default is ten training rows, which the model keeps.
+
+        Returns
+        -------
+        dict of ndarray
+            The predictive "mean", "5% quantile", "median", "95% quantile" and "density at
+            median", of shape (chain, draw, row); and each sampled parameter that is a single
+            number, of shape (chain, draw).
+        """
+        traces = {
+            prefix + name: trace
+            for prefix, part in self._checked(X).items()
+            for name, trace in predictive_traces(part, len(self.chain_models_)).items()
+        }
+        return traces | _report.scalar_traces(self.draws_)
+
+    def summary(self, X: Any = None) -> Table:
+        """Diagnostics of each of :meth:`traces`, and how close any truncation is to binding.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features), optional
+            The rows to follow. The default is ten training rows.
+
+        Returns
+        -------
+        Table
+            The posterior "mean" and "sd" and the Monte Carlo error "mcse", averaged over rows;
+            the median over rows of the bulk "ess" and the rank-normalised "r_hat"; and the
+            "worst r_hat". R-hat is NaN unless two chains sample the same model.
+        """
+        return diagnose(self.traces(X), self.chain_models_, _report.notes(self))
+
+    def _html_repr(self) -> str:
+        overview = _report.overview_html(self) if hasattr(self, "draws_") else ""
+        return estimator_html_repr(self) + overview
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -272,4 +403,4 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
                 f"formats up to {FORMAT_VERSION}. Upgrade bnpreg."
             )
         # scikit-learn's warning about its own version does not apply to plain data.
-        vars(self).update({key: value for key, value in state.items() if key != "_sklearn_version"})
+        self.__dict__ = {key: value for key, value in state.items() if key != "_sklearn_version"}

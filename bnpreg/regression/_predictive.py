@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bnpreg._inputs.response import cell_edges
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Components, Floats, Plain
+from bnpreg.distribution import Clipped, Distribution, NormalMixture, Rounded, Transformed
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,16 @@ def predictive(
     X: Floats,
     n_draws: int,
     n_jobs: int | None,
-) -> Any:
+) -> Distribution:
     """Undo the response's rules on the mixtures of encoded rows `X`."""
-    from bnpreg.distribution import Clipped, NormalMixture, Rounded, Transformed
-
     warp = Warp(**response["warp"])
     location, scale = response["location"], response["scale"]
     support = response["support"]
     if warp.is_affine:
         location, scale = warp.origin, warp.unit
-    base = NormalMixture(Rescaled(components, location, scale), X, n_draws, n_jobs=n_jobs)
+    base: Distribution = NormalMixture(
+        Rescaled(components, location, scale), X, n_draws, n_jobs=n_jobs
+    )
     if not warp.is_affine:
         base = Transformed(base, warp)
     if support is not None:
