@@ -55,6 +55,7 @@ class LinearAtomPriors:
         # Indicators of rare levels must not get wide priors for their small variance.
         x_variance = np.where(np.ptp(features.values[:, 1:], axis=0) == 1, 0.25, x_variance)
         x_variance[x_variance <= 1e-20 * x_mean**2] = 1
+        x_variance[d - 1 - features.n_smooth :] = 1  # a basis carries its own scale
 
         def variances(level: float, slope: float) -> Floats:
             slopes = slope / x_variance

@@ -1,13 +1,14 @@
 """The design matrix of linear atoms: an intercept, numeric columns and indicators of levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.missing import Gaps
 from bnpreg._typing import Floats, Plain
+from bnpreg.regression._radial_basis import evaluate_basis, learn_bases
 from bnpreg.regression._working_model import fill, fit_working_model, gaps
 
 MAX_FEATURES = 1200  # an atom costs the cube of its length in every sweep
@@ -23,6 +24,9 @@ class Features:
     gaps: Gaps | None = None
     """The spread of the missing cells. Columns appended to `values` count as observed."""
 
+    n_smooth: int = 0
+    """How many of the last columns are the basis of a Gaussian process."""
+
 
 def learn_encoding(data: Training, columns: Sequence[int] | None = None) -> Plain:
     """Fix how `columns` of X become features: all by default, and none for constant atoms.
@@ -37,12 +41,12 @@ def learn_encoding(data: Training, columns: Sequence[int] | None = None) -> Plai
             f"all, but X has {widths.sum()}. Select columns or merge levels."
         )
     encoding = {"n_levels": data.n_levels, "source": np.append(-1, np.repeat(chosen, widths))}
-    return encoding | {"working_model": fit_working_model(_expand(encoding, data.X))}
+    return encoding | {"working_model": fit_working_model(expand(encoding, data.X))}
 
 
 def features(encoding: Plain, X: Floats) -> Features:
     """The features of encoded rows."""
-    A = _expand(encoding, X)
+    A = expand(encoding, X)
     if not np.isnan(A).any():
         return Features(A)
     return Features(fill(encoding["working_model"], A), gaps(encoding["working_model"], A))
@@ -63,7 +67,25 @@ def feature_names(encoding: Plain, data: Training) -> list[str]:
     return names
 
 
-def _expand(encoding: Plain, X: Floats) -> Floats:
+def learn_smooth(values: Floats, *, interactions: bool = True) -> Plain:
+    """Fix the basis that makes linear atoms Gaussian processes, given their linear features."""
+    location, scale = values[:, 1:].mean(axis=0), values[:, 1:].std(axis=0)
+    scale[scale <= 1e-12 * np.abs(location)] = 1
+    bases = learn_bases("gp", (values[:, 1:] - location) / scale, interactions=interactions)
+    return {"location": location, "scale": scale, "bases": bases}
+
+
+def add_smooth(smooth: Plain | None, linear: Features) -> Features:
+    """Append the basis from `learn_smooth`, if there is one."""
+    if smooth is None:
+        return linear
+    Z = (linear.values[:, 1:] - smooth["location"]) / smooth["scale"]
+    values = np.hstack([linear.values, *(evaluate_basis(basis, Z) for basis in smooth["bases"])])
+    return replace(linear, values=values, n_smooth=values.shape[1] - linear.values.shape[1])
+
+
+def expand(encoding: Plain, X: Floats) -> Floats:
+    """The features of encoded rows, with NaN where a cell is missing."""
     source, n_levels = encoding["source"], encoding["n_levels"]
     A = X.take(source, axis=1)
     A[:, 0] = 1

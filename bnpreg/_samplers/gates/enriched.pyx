@@ -1,0 +1,129 @@
+"""The enriched Dirichlet process: clusters for y given x, each with its own mixture for x."""
+
+import numpy as np
+
+from libc.math cimport exp, fmax, log, sqrt
+from numpy.random cimport bitgen_t
+
+from bnpreg._samplers.blocked cimport Rows
+from bnpreg._samplers.completions cimport FeatureGate
+from bnpreg._samplers.gates.nested_weights cimport NestedWeights
+from bnpreg._samplers.loops.tiles cimport TILE
+from bnpreg._samplers.variates cimport gamma, log_gamma, normal, uniform
+
+from bnpreg._samplers.sampler import aligned_zeros
+
+
+cdef class EnrichedGate(FeatureGate):
+    """p(k, x) = w_k Σ_l w_kl ∏_j p(x_j | ψ_kl), over the observed x_j (Wade et al., 2014).
+
+    Each kernel is an exponential family, so its log density is `kernel_coef` · features. Those
+    are (1, x, x²) for each of `n_numeric` covariates, then the indicators of each categorical
+    one, whose sizes are `n_levels`; all are 0 where a cell is missing. With `kernel_prior` =
+    (κ, a, b, c), a normal kernel has σ² ~ InvGamma(a, b) and μ ~ N(0, σ² / κ), and a
+    categorical one is Dirichlet(c). `mass` and `covariate_mass`, of w_k and w_kl, are each a
+    value or None, and the gamma prior.
+    """
+
+    cdef NestedWeights outer, inner
+    cdef Py_ssize_t n_numeric
+    cdef const Py_ssize_t[::1] n_levels
+    cdef double mean_count, variance_shape, variance_rate, level_count
+    cdef double[:, :, ::1] coef, sums  # (cluster, subcluster, feature)
+    cdef double[:, ::1] counts, tile
+    cdef double[::1] row
+
+    def __init__(self, Rows rows, features, n_numeric, n_levels, n_subclusters, kernel_prior,
+                 mass, covariate_mass):
+        shape = rows.n_components, n_subclusters, len(features)
+        super().__init__(features)
+        self.n_numeric, self.n_levels = n_numeric, n_levels
+        self.mean_count, self.variance_shape, self.variance_rate, self.level_count = kernel_prior
+        self.outer = NestedWeights(self, "", 1, shape[0], *mass)
+        self.inner = NestedWeights(self, "covariate_", *shape[:2], *covariate_mass)
+        self.coef = self.variable("kernel_coef", np.zeros(shape), record=True)
+        self.sums, self.counts, self.row = np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[2])
+        self.tile = aligned_zeros((n_subclusters, TILE))
+
+    def initialize(self, Rows rows, rng):
+        # Most rows start in the first subcluster, far from the truncation.
+        self.variables["covariate_log_weights"][:] = -2.0 * np.arange(self.coef.shape[1])
+
+    cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
+        cdef Py_ssize_t k, sub
+        self.draw_subclusters(rows, rng)
+        self.outer.update(&rows.counts[0], rng)
+        self.inner.update(&self.counts[0, 0], rng)
+        for k in range(self.coef.shape[0]):
+            for sub in range(self.coef.shape[1]):
+                self.draw_kernel(&self.sums[k, sub, 0], &self.coef[k, sub, 0], rng)
+        return 0
+
+    cdef void draw_subclusters(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        """Place each row within its cluster, keeping only the sufficient statistics."""
+        cdef Py_ssize_t i, j, k, sub, n_subclusters = self.coef.shape[1], d = self.coef.shape[2]
+        cdef double* chances = &self.tile[0, 0]
+        cdef double total, top
+        self.sums[:, :, :] = 0
+        self.counts[:, :] = 0
+        for i in range(rows.n_rows):
+            k = rows.labels[i]
+            for j in range(d):
+                self.row[j] = self.features[j, i]
+            for sub in range(n_subclusters):
+                total = self.inner.log_weights[k, sub]
+                for j in range(d):
+                    total += self.coef[k, sub, j] * self.row[j]
+                chances[sub] = total
+                top = fmax(top, total) if sub else total
+            total = 0
+            for sub in range(n_subclusters):
+                total += exp(chances[sub] - top)
+                chances[sub] = total
+            total *= uniform(rng)
+            sub = 0
+            while sub < n_subclusters - 1 and chances[sub] <= total:
+                sub += 1
+            self.counts[k, sub] += 1
+            for j in range(d):
+                self.sums[k, sub, j] += self.row[j]
+
+    cdef void draw_kernel(self, const double* sums, double* coef, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t j, level
+        cdef double count, mean, precision, total
+        for j in range(self.n_numeric):
+            count = self.mean_count + sums[0]
+            mean = sums[1] / count
+            precision = gamma(rng, self.variance_shape + sums[0] / 2) / (
+                self.variance_rate + (sums[2] - mean * sums[1]) / 2
+            )
+            mean += normal(rng) / sqrt(count * precision)
+            coef[0] = (log(precision) - precision * mean * mean) / 2
+            coef[1], coef[2] = precision * mean, -precision / 2
+            sums, coef = sums + 3, coef + 3
+        for j in range(self.n_levels.shape[0]):
+            total = 0
+            for level in range(self.n_levels[j]):
+                coef[level] = log_gamma(rng, self.level_count + sums[level])
+                total += exp(coef[level])
+            for level in range(self.n_levels[j]):
+                coef[level] -= log(total)
+            sums, coef = sums + self.n_levels[j], coef + self.n_levels[j]
+
+    cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,
+                              double* log_w) noexcept nogil:
+        cdef double total[TILE]
+        cdef Py_ssize_t i, k, sub, n_subclusters = self.coef.shape[1]
+        cdef double* first = &self.tile[0, 0]
+        cdef double log_weight
+        for k in range(self.coef.shape[0]):
+            for sub in range(n_subclusters):
+                self.loops.linear(&self.coef[k, sub, 0], 1, &self.features[0, start],
+                                  self.features.shape[1], self.coef.shape[2], width,
+                                  first + sub * TILE)
+                log_weight = self.outer.log_weights[0, k] + self.inner.log_weights[k, sub]
+                for i in range(width):
+                    first[sub * TILE + i] += log_weight
+            self.stick_loops.log_sum(first, n_subclusters, width, total)
+            for i in range(width):
+                log_w[k * TILE + i] += total[i]

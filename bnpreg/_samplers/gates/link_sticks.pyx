@@ -1,0 +1,316 @@
+"""Sticks whose fraction is a link function of a linear predictor."""
+
+import numpy as np
+
+from libc.math cimport exp, fmax, log, sqrt
+from libc.string cimport memcpy
+from numpy.random cimport bitgen_t
+
+from bnpreg._samplers.blocked cimport Rows
+from bnpreg._samplers.gates.sticks cimport Sticks
+from bnpreg._samplers.linalg cimport cholesky, solve_lower, solve_upper
+from bnpreg._samplers.loops.sticks cimport COPULA, LOGIT, PROBIT, Shape
+from bnpreg._samplers.metropolis cimport accept, step_size
+from bnpreg._samplers.selection cimport Selection
+from bnpreg._samplers.variates cimport gamma, normal, uniform
+
+from bnpreg._samplers.sampler import aligned_zeros
+
+cdef enum:
+    MAX_BLOCK = 48  # columns updated together, counting the first
+
+
+cdef class LinkSticks(Sticks):
+    """V_k(x) = link(a_k · g(x)), with a_kj ~ N(0, τ²).
+
+    `link` is "logit", "probit" or "copula". τ is `scale`, or else τ² ~ InvGamma(*scale_prior).
+    Block b is the columns of g from `bounds[b]` to `bounds[b + 1]`, and `bounds[0]` is 1. With
+    an `inclusion_prior`, each stick may leave out any block.
+
+    A block is updated together with the first column, by Metropolis-Hastings from a normal
+    approximation at the current point (Gamerman, 1997). Its precision is the outer product of
+    the rows' scores, which is positive for any link. The same proposal adds and removes blocks.
+    """
+
+    cdef Shape shape
+    cdef double[::1] link_parameter, variance
+    cdef bint learns_scale
+    cdef double scale_shape, scale_rate, log_likelihood
+    cdef double[:, ::1] coef
+    cdef const Py_ssize_t[::1] bounds
+    cdef Selection selection
+    # The predictor and the derivative of the log likelihood in it, now and as proposed.
+    cdef double[:, ::1] buffers
+    cdef double* predictor
+    cdef double* score
+    cdef double* new_predictor
+    cdef double* new_score
+    # The block being updated. The approximation is N(L⁻ᵀ centre, (L Lᵀ)⁻¹), with L the factor.
+    cdef Py_ssize_t size
+    cdef const double* columns[MAX_BLOCK]
+    cdef double factor[MAX_BLOCK * MAX_BLOCK]
+    cdef double centre[MAX_BLOCK]
+
+    def __init__(self, Rows rows, features, bounds, link, scale, scale_prior, inclusion_prior):
+        super().__init__(rows, features)
+        if np.diff(bounds).max() >= MAX_BLOCK:
+            raise ValueError(f"A block takes fewer than {MAX_BLOCK} columns.")
+        self.bounds = bounds
+        self.shape = {"logit": LOGIT, "probit": PROBIT, "copula": COPULA}[link]
+        self.link_parameter = np.ones(1)
+        count = self.n_predictors()
+        self.coef = self.variable("stick_coef", np.zeros((count, len(features))), record=True)
+        self.learns_scale = scale is None
+        self.scale_shape, self.scale_rate = scale_prior
+        if self.learns_scale:
+            self.variance = self.variable("stick_variance", self.scale_rate, record=True)
+        else:
+            self.variance = np.full(1, scale**2, float)
+        if inclusion_prior is not None:
+            self.selection = Selection(self, "stick", count, len(bounds) - 1, inclusion_prior)
+        self.buffers = aligned_zeros((4, features.shape[1]))
+        self.predictor, self.new_predictor = &self.buffers[0, 0], &self.buffers[1, 0]
+        self.score, self.new_score = &self.buffers[2, 0], &self.buffers[3, 0]
+
+    def n_predictors(self):
+        return self.last
+
+    def draw(self, Rows rows, rng):
+        draw = super().draw(rows, rng)
+        if self.selection is not None:
+            draw["stick_included"] = np.array(self.selection.included, bool)
+        return draw
+
+    cdef void fractions(self, Py_ssize_t k, const double* features,
+                        Py_ssize_t width) noexcept nogil:
+        self.loops.linear(&self.coef[k, 0], 1, features, self.features.shape[1],
+                          self.features.shape[0], width, &self.index[0])
+        self.stick_loops.fractions(self.shape, self.link_parameter[0], &self.index[0], width,
+                                   &self.v[0], &self.rest[0], &self.slope[0])
+
+    cdef double evaluate(self, const double* predictor, double* score) noexcept nogil:
+        """The log likelihood of the gathered rows, and each row's score."""
+        self.stick_loops.fractions(self.shape, self.link_parameter[0], predictor, self.width,
+                                   &self.v[0], &self.rest[0], score)
+        return self.stick_loops.log_mixture(
+            &self.v[0], &self.rest[0], &self.odds[0], self.width, score
+        )
+
+    cdef bint includes(self, Py_ssize_t k, Py_ssize_t block) noexcept nogil:
+        return self.selection is None or self.selection.included[k, block]
+
+    cdef Py_ssize_t n_included(self, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t block, count = 1
+        for block in range(self.bounds.shape[0] - 1):
+            count += self.includes(k, block) * (self.bounds[block + 1] - self.bounds[block])
+        return count
+
+    cdef double squares(self, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double total = 0
+        for j in range(self.coef.shape[1]):
+            total += self.coef[k, j] * self.coef[k, j]
+        return total
+
+    cdef void update_prior(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t k, block, j
+        cdef double shape = self.scale_shape, rate = self.scale_rate, sd
+        if self.learns_scale:
+            for k in range(self.coef.shape[0]):
+                if self.reached[k]:
+                    shape += self.n_included(k) / 2.0
+                    rate += self.squares(k) / 2
+            self.variance[0] = rate / gamma(rng, shape)
+        if self.selection is not None:
+            self.selection.update(&self.reached[0], rng)
+        sd = sqrt(self.variance[0])
+        for k in range(self.coef.shape[0]):
+            if not self.reached[k]:
+                self.coef[k, 0] = sd * normal(rng)
+                for block in range(self.bounds.shape[0] - 1):
+                    for j in range(self.bounds[block], self.bounds[block + 1]):
+                        self.coef[k, j] = sd * normal(rng) if self.includes(k, block) else 0
+
+    cdef void update_stick(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t block, first, size
+        cdef double log_odds
+        self.loops.linear(&self.coef[k, 0], 1, &self.gathered[0, 0], self.gathered.shape[1],
+                          self.gathered.shape[0], self.width, self.predictor)
+        self.log_likelihood = self.evaluate(self.predictor, self.score)
+        self.rescale(k, rng)
+        if self.selection is not None:
+            self.move(k, 1, 1, 1, 0, rng)
+        for block in range(self.bounds.shape[0] - 1):
+            first = self.bounds[block]
+            size = 1 + self.bounds[block + 1] - first
+            if self.selection is not None and self.selection.rates[block] > 0:
+                log_odds = self.selection.log_odds(block)
+                if self.includes(k, block):
+                    self.selection.included[k, block] = not self.move(
+                        k, first, size, 1, -log_odds, rng
+                    )
+                else:
+                    self.selection.included[k, block] = self.move(k, first, 1, size, log_odds, rng)
+            if self.includes(k, block):
+                self.move(k, first, size, size, 0, rng)
+
+    cdef bint consider(self, double log_likelihood, double log_ratio,
+                       bitgen_t* rng) noexcept nogil:
+        """Decide on the proposed predictor; `log_ratio` holds the prior and proposal terms."""
+        if not accept(rng, log_likelihood - self.log_likelihood + log_ratio):
+            return False
+        self.log_likelihood = log_likelihood
+        self.predictor, self.new_predictor = self.new_predictor, self.predictor
+        self.score, self.new_score = self.new_score, self.score
+        return True
+
+    cdef void rescale(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
+        """Sharpen or soften the whole stick, a direction that moves on one block cannot follow."""
+        cdef double step = 0.3 * step_size(rng) * normal(rng)
+        cdef double ratio = exp(step)
+        cdef double log_ratio = self.n_included(k) * step
+        cdef Py_ssize_t i
+        log_ratio += (1 - ratio * ratio) * self.squares(k) / (2 * self.variance[0])
+        for i in range(self.width):
+            self.new_predictor[i] = ratio * self.predictor[i]
+        if self.consider(self.evaluate(self.new_predictor, self.new_score), log_ratio, rng):
+            for i in range(self.coef.shape[1]):
+                self.coef[k, i] *= ratio
+
+    cdef void approximate(self, const double* point, const double* score) noexcept nogil:
+        """Take one Newton step from the point, for the block's normal approximation."""
+        cdef Py_ssize_t a, b, m = self.size
+        self.stick_loops.information(self.columns, m, score, self.width, self.centre, self.factor)
+        for a in range(m):
+            for b in range(m):
+                self.centre[a] += self.factor[max(a, b) * m + min(a, b)] * point[b]
+        for a in range(m):
+            self.factor[a * m + a] += 1 / self.variance[0]
+        cholesky(self.factor, m)
+        solve_lower(self.factor, self.centre, m)
+
+    cdef double whiten(self, const double* point, Py_ssize_t a) noexcept nogil:
+        """Entry a of Lᵀ point - centre: standard normal under the approximation.
+
+        That holds also when the approximation is restricted to its leading entries.
+        """
+        cdef Py_ssize_t b
+        cdef double total = -self.centre[a]
+        for b in range(a, self.size):
+            total += self.factor[b * self.size + a] * point[b]
+        return total
+
+    cdef bint move(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n_old, Py_ssize_t n_new,
+                   double log_ratio, bitgen_t* rng) noexcept nogil:
+        """Replace n_old coefficients by n_new: those of column 0, and of columns from `first`."""
+        cdef double old[MAX_BLOCK]
+        cdef double new[MAX_BLOCK]
+        cdef double change[MAX_BLOCK]
+        cdef Py_ssize_t a, j, m = max(n_old, n_new)
+        cdef double noise, log_likelihood
+        # Some steps are short, since far from the mode a full one is never accepted.
+        cdef double memory = fmax(3 * uniform(rng) - 2, 0) if n_old == n_new else 0
+        cdef double spread = sqrt(1 - memory * memory)
+        self.size = m
+        for a in range(m):
+            j = first + a - 1 if a else 0
+            self.columns[a] = &self.gathered[j, 0]
+            old[a], new[a] = self.coef[k, j], 0
+
+        self.approximate(old, self.score)
+        for a in range(n_new):
+            noise = normal(rng)
+            new[a] = self.centre[a] + memory * self.whiten(old, a) + spread * noise
+            log_ratio -= log(self.factor[a * m + a]) - noise * noise / 2
+        solve_upper(self.factor, new, m)
+        for a in range(m):
+            change[a] = new[a] - old[a]
+            log_ratio -= change[a] * (new[a] + old[a]) / (2 * self.variance[0])
+        log_ratio -= (n_new - n_old) * log(self.variance[0]) / 2
+        self.stick_loops.combine(
+            self.predictor, self.columns, change, m, self.width, self.new_predictor
+        )
+        log_likelihood = self.evaluate(self.new_predictor, self.new_score)
+
+        self.approximate(new, self.new_score)
+        for a in range(n_old):
+            noise = (self.whiten(old, a) - memory * self.whiten(new, a)) / spread
+            log_ratio += log(self.factor[a * m + a]) - noise * noise / 2
+        if not self.consider(log_likelihood, log_ratio, rng):
+            return False
+        self.coef[k, 0] = new[0]
+        memcpy(&self.coef[k, 0] + first, &new[1], (m - 1) * sizeof(double))
+        return True
+
+
+cdef class CopulaSticks(LinkSticks):
+    """V_k(x) = 1 - Φ(-a_k · g(x))^(1/M): Beta(1, M) at every x, if g(x) has unit length.
+
+    M is `concentration`, or else Gamma(*concentration_prior).
+    """
+
+    cdef bint learns_mass
+    cdef double mass_shape, mass_rate
+
+    def __init__(self, Rows rows, features, bounds, concentration, concentration_prior):
+        super().__init__(rows, features, bounds, "copula", 1.0, (1, 1), None)
+        self.learns_mass = concentration is None
+        self.mass_shape, self.mass_rate = concentration_prior
+        self.link_parameter = self.variable("concentration", concentration or 1.0, record=True)
+
+    cdef void update_shared(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        if not self.learns_mass:
+            return
+        cdef double old = self.link_parameter[0]
+        cdef double step = 0.5 * step_size(rng) * normal(rng)
+        cdef double new = old * exp(step)
+        cdef double log_ratio = self.mass_shape * step - self.mass_rate * (new - old)
+        log_ratio -= self.log_marginal(rows)
+        self.link_parameter[0] = new
+        if not accept(rng, log_ratio + self.log_marginal(rows)):
+            self.link_parameter[0] = old
+
+
+cdef class GeometricSticks(LinkSticks):
+    """All sticks share one fraction, so w_h(x) = λ(x) (1 - λ(x))^(h-1).
+
+    Given the labels, λ has a binomial likelihood: each row passes some sticks and stops at one.
+    """
+
+    cdef double[::1] stops, passes, positions
+
+    def __init__(self, Rows rows, features, bounds, scale, scale_prior, inclusion_prior):
+        super().__init__(rows, features, bounds, "logit", scale, scale_prior, inclusion_prior)
+        self.stops, self.passes = aligned_zeros((2, features.shape[1]))
+        self.positions = np.zeros(rows.n_components)
+
+    def n_predictors(self):
+        return 1
+
+    cdef void fractions(self, Py_ssize_t k, const double* features,
+                        Py_ssize_t width) noexcept nogil:
+        LinkSticks.fractions(self, 0, features, width)
+
+    cdef double evaluate(self, const double* predictor, double* score) noexcept nogil:
+        self.stick_loops.fractions(
+            LOGIT, 1, predictor, self.width, &self.v[0], &self.rest[0], score
+        )
+        return self.stick_loops.log_binomial(
+            &self.v[0], &self.rest[0], &self.stops[0], &self.passes[0], self.width, score
+        )
+
+    cdef void update_stick(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
+        pass
+
+    cdef void update_prior(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t h, i
+        for h in range(self.last + 1):
+            self.positions[self.order[h]] = h
+        for i in range(rows.n_rows):
+            self.listed[i] = i
+            self.passes[i] = self.positions[rows.labels[i]]
+            self.stops[i] = rows.labels[i] != self.last
+        self.gather(&self.listed[0], rows.n_rows)
+        LinkSticks.update_stick(self, 0, rng)
+        self.reached[0] = True
+        LinkSticks.update_prior(self, rows, rng)

@@ -1,0 +1,191 @@
+"""What the regressors whose weights depend on x have in common."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from bnpreg._inputs import Training
+from bnpreg._inputs.table import select_columns
+from bnpreg._samplers.blocked import Block, Rows
+from bnpreg._samplers.completions import CompletingSampler
+from bnpreg._samplers.experts.linear import LinearExpert
+from bnpreg._samplers.experts.selecting import SelectingExpert
+from bnpreg._samplers.sampler import Sampler
+from bnpreg._typing import Arrays, Floats, Ints, Plain
+from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression._completions import Completions, atom_features
+from bnpreg.regression._first_labels import first_labels
+from bnpreg.regression._gate_features import learn_coordinates
+from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
+from bnpreg.regression._linear_features import features, learn_encoding, learn_smooth
+from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
+
+PILOT_SWEEPS, PILOT_ROWS = 100, 4000
+# The share of rows in the last component that rejects a truncation: in a pilot, and in the end.
+PILOT_TOLERANCE, TOLERANCE = 0.01, 0.05
+INCLUSION_PRIOR = 0.5
+TRUNCATION_CONSTRAINTS = [AUTO, Interval(Integral, 2, 1000, closed="both")]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
+    """A truncated mixture of normal atoms; a subclass supplies the gate."""
+
+    atoms: str = "linear"
+    weight_features: Any = None
+    atom_features: Any = None
+    concentration: float | None = None
+    concentration_prior: Any = "auto"
+    max_components: int | str = "auto"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MixtureRegressor._parameter_constraints,
+        **LINEAR_ATOM_CONSTRAINTS,
+        **CONCENTRATION_CONSTRAINTS,
+        "atoms": [StrOptions({"constant", "linear", "gp"})],
+        "weight_features": ["array-like", None],
+        "atom_features": ["array-like", None],
+        "max_components": TRUNCATION_CONSTRAINTS,
+    }
+    # The sizes that "auto" tries in turn, by parameter.
+    _truncations: ClassVar[dict[str, tuple[int, ...]]] = {"max_components": (16, 28, 48)}
+    _auto_concentration_prior: ClassVar[tuple[float, float]] = (2, 2)
+
+    @abstractmethod
+    def _learn_gate(self, design: Plain, data: Training, values: Floats) -> Plain:
+        """The gate's entries of the design, given the others and the rows' linear terms."""
+
+    def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
+        in_weights = self._columns("weight_features", data)
+        in_atoms = [] if self.atoms == "constant" else self._columns("atom_features", data)
+        if self.atoms == "constant" and self.atom_features is not None:
+            raise ValueError("atom_features does not apply when atoms='constant'.")
+        if not in_weights:
+            raise ValueError("weight_features must hold at least one column.")
+        encoding = learn_encoding(data, list(dict.fromkeys(in_atoms + in_weights)))
+        values = features(encoding, data.X).values
+        n_linear = 1 + int(np.isin(encoding["source"], in_atoms).sum())
+        design = {
+            "encoding": encoding,
+            "n_linear": n_linear,
+            "smooth": learn_smooth(values[:, :n_linear]) if self.atoms == "gp" else None,
+            "coordinates": learn_coordinates(encoding["source"], values, data, in_weights),
+            "concentration": fixed_or_gamma(self, "concentration", self._auto_concentration_prior),
+            "selects": False,
+        }
+        design["atoms"] = self._atom_prior(atom_features(design, values), data.y)
+        design |= self._learn_gate(design, data, values)
+        return design | self._choose_truncation(design, data, rng)
+
+    def _columns(self, parameter: str, data: Training) -> list[int]:
+        selection = getattr(self, parameter)
+        if selection is None:
+            return list(range(len(data.names)))
+        return np.flatnonzero(select_columns(selection, data.names, parameter)).tolist()
+
+    def _choose_truncation(self, design: Plain, data: Training, rng: np.random.Generator) -> Plain:
+        """Raise each "auto" size until a short chain does not reach its end."""
+        untried = {
+            name: list(sizes) if is_auto(getattr(self, name)) else [getattr(self, name)]
+            for name, sizes in self._truncations.items()
+        }
+        if len(data.y) > PILOT_ROWS:
+            data = data.take(rng.choice(len(data.y), PILOT_ROWS, replace=False))
+        chosen: Plain = {}
+        reached = list(untried)
+        while reached:
+            chosen |= {name: untried[name].pop(0) for name in reached}
+            if not any(untried.values()):
+                break
+            sampler = self._sampler_builder(design | chosen, data)(0)
+            sampler.initialize(rng)
+            sampler.run(rng, 0, PILOT_SWEEPS, 2 * PILOT_SWEEPS)
+            shares = self._overflow(design | chosen, sampler.draw(rng))
+            reached = [name for name in shares if untried[name] and shares[name] > PILOT_TOLERANCE]
+        return chosen
+
+    @staticmethod
+    def _overflow(design: Plain, draws: Arrays) -> dict[str, float]:
+        """For each truncation, the share of rows that pass every stick."""
+        counts = draws["counts"].reshape(-1, design["max_components"])
+        return {"max_components": float(counts[:, -1].sum() / counts.sum())}
+
+    def _summarize(self, design: Plain, draws: Arrays) -> Plain:
+        shares = self._overflow(design, draws)
+        for name, share in shares.items():
+            if share > TOLERANCE:
+                warnings.warn(
+                    f"{share:.0%} of the rows pass every stick with {name}={design[name]}, so the "
+                    f"fit may differ from the infinite model's. Raise {name}.",
+                    ConvergenceWarning,
+                    stacklevel=4,
+                )
+        sizes = {f"{name}_": design[name] for name in shares}
+        return sizes | {"truncation_error_": max(shares.values())}
+
+
+class Occupancy(Block):
+    """Records the number of rows in each component."""
+
+    def draw(self, rows: Rows, rng: np.random.Generator) -> Arrays:
+        return {"counts": np.bincount(rows.variables["labels"], minlength=rows.n_components)}
+
+
+def sampler_builder(
+    design: Plain,
+    data: Training,
+    completions: Completions,
+    make_gate: Callable[[Rows, Floats], Block],
+    driver: type[CompletingSampler] = CompletingSampler,
+    n_groups: int = 1,
+) -> Callable[[int], Sampler]:
+    """From chain number to sampler. `make_gate` takes the rows and the gate's features.
+
+    With several groups of components, chains start in the first component of some of them.
+    """
+    layout, values = design["coordinates"], features(design["encoding"], data.X).values
+    labels, size = (
+        first_labels(layout, values, design["n_linear"], data.y),
+        design["max_components"],
+    )
+    most, stride = (size // 2, 1) if n_groups == 1 else (min(n_groups, 16), size)
+    start = partial(_start, labels, most, stride)
+    make_rows = partial(Rows, n_groups * size, data.y, data.lower, data.upper)
+    return partial(_sampler, design, completions, make_rows, make_gate, driver, start)
+
+
+def _start(
+    labels: Callable[[int, np.random.Generator], Ints],
+    most: int,
+    stride: int,
+    rng: np.random.Generator,
+) -> Ints:
+    return stride * labels(most, rng)
+
+
+def _sampler(
+    design: Plain,
+    completions: Completions,
+    make_rows: Callable[[], Rows],
+    make_gate: Callable[[Rows, Floats], Block],
+    driver: type[CompletingSampler],
+    start: Callable[[np.random.Generator], Ints],
+    chain: int,
+) -> Sampler:
+    rows, table, d = make_rows(), completions.chain_table(), len(design["atoms"]["mean"])
+    arguments = rows.n_components, table[:d], completions.gaps, design["atoms"]
+    expert = (
+        SelectingExpert(*arguments, INCLUSION_PRIOR)
+        if design["selects"]
+        else LinearExpert(*arguments)
+    )
+    blocks = [make_gate(rows, table[d:]), expert, Occupancy()]
+    return driver(rows, blocks, start, table, completions.incomplete, completions.candidates)
