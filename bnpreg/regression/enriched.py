@@ -30,7 +30,8 @@ class EnrichedDPRegressor(DependentWeightsRegressor):
 
     .. math::
 
-        p(x, y) = \sum_k w_k \, N(y; \mu_k(x), \sigma_k^2) \sum_l w_{kl} \prod_j p(x_j \mid \psi_{kl})
+        p(x, y) = \sum_k w_k \, N(y; \mu_k(x), \sigma_k^2)
+        \sum_l w_{kl} \prod_j p(x_j \mid \psi_{kl})
 
     A plain joint mixture must split a regression wherever x needs another kernel. Here x gets
     those kernels inside one cluster. They are normal for numbers and categorical for

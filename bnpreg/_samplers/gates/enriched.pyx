@@ -89,9 +89,9 @@ cdef class EnrichedGate(FeatureGate):
                 self.sums[k, sub, j] += self.row[j]
 
     cdef void draw_kernel(self, const double* sums, double* coef, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t j, level
+        cdef Py_ssize_t _column, j, level
         cdef double count, mean, precision, total
-        for j in range(self.n_numeric):
+        for _column in range(self.n_numeric):
             count = self.mean_count + sums[0]
             mean = sums[1] / count
             precision = gamma(rng, self.variance_shape + sums[0] / 2) / (
