@@ -2,8 +2,11 @@
 
 from importlib.metadata import version
 
-from bnpreg import plot, posterior, spacetime
+from bnpreg import baselines, distribution, metrics, model_selection, plot, posterior, spacetime
 from bnpreg._inputs import ExtrapolationWarning, censored
+from bnpreg._unwrap import predict_distribution
+from bnpreg.distribution import Distribution
+from bnpreg.ensemble import StackingDensityRegressor
 from bnpreg.regression.conditional import ConditionalDensityRegressor
 from bnpreg.regression.enriched import EnrichedDPRegressor
 from bnpreg.regression.lddp import LDDPRegressor
@@ -12,14 +15,21 @@ from bnpreg.regression.weighted import WeightedMixtureRegressor
 
 __all__ = [
     "ConditionalDensityRegressor",
+    "Distribution",
     "EnrichedDPRegressor",
     "ExtrapolationWarning",
     "LDDPRegressor",
+    "StackingDensityRegressor",
     "StickBreakingRegressor",
     "WeightedMixtureRegressor",
+    "baselines",
     "censored",
+    "distribution",
+    "metrics",
+    "model_selection",
     "plot",
     "posterior",
+    "predict_distribution",
     "spacetime",
 ]
 

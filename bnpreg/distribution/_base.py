@@ -140,6 +140,11 @@ class Distribution(ABC):
         """log P(Y > y)."""
         return self._by_row("logsf", self._per_row(y, "y"))
 
+    def log_probability(self, lower: ArrayLike, upper: ArrayLike) -> Floats:
+        """log P(lower < Y ≤ upper), accurate in both tails."""
+        ends = self._per_row(lower, "lower"), self._per_row(upper, "upper")
+        return self._map(_method("log_between"), *ends)[..., 0]
+
     def ppf(self, q: ArrayLike) -> Floats:
         """The smallest y with P(Y ≤ y) ≥ q."""
         return self._by_row("ppf", check_levels(self._per_row(q, "q"), "q"))
@@ -248,7 +253,7 @@ class Distribution(ABC):
     def _map(self, func: Callable[..., Any], *arrays: Floats, width: int = 1) -> NDArray[Any]:
         """Stack func(law, *rows of arrays) over tiles; `width` is its floats per row."""
         if len(self) == 0:
-            return np.empty((0, *self._draw_axis, *(array.shape[1] for array in arrays)))
+            return np.empty((0, *self._draw_axis, *(array.shape[1] for array in arrays[:1])))
         width = max([width, *(array.shape[1] for array in arrays)])
         step = max(1, TILE_FLOATS // max(self._row_floats, math.prod(self._draw_axis) * width))
         batch = step * TILES_PER_JOB

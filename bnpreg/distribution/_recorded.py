@@ -14,7 +14,7 @@ from bnpreg.distribution._transformed import Transform, transform_law
 
 
 class Clipped(Derived):
-    """A continuous `base`, with its mass beyond each bound moved to a point mass on it.
+    """`base`, with its mass beyond each bound moved to a point mass on it.
 
     Parameters
     ----------
@@ -96,17 +96,27 @@ class ClippedLaw(RecordedLaw):
     def density(self, y: Floats) -> Floats:
         return np.where(y == self.push(y), self.base.density(y), 0.0)
 
+    def plotted(self, y: Floats) -> Floats:
+        return np.where(y == self.push(y), self.base.plotted(y), 0.0)
+
     def mass(self, y: Floats) -> Floats:
-        return np.exp(self._on_bounds(y, np.full(y.shape, -np.inf)))
+        return np.exp(self._with_bounds(y, np.log(self.base.mass(y))))
 
     def logpdf(self, y: Floats) -> Floats:
-        return self._on_bounds(y, self.log_density(y))
+        return self._with_bounds(y, self.base.logpdf(y))
 
-    def _on_bounds(self, y: Floats, elsewhere: Floats) -> Floats:
-        for bound, log_tail in [(self.lower, self.base.logcdf), (self.upper, self.base.logsf)]:
-            if (is_on := y == bound).any():
-                elsewhere = np.where(is_on, log_tail(np.full((len(y), 1), bound)), elsewhere)
-        return elsewhere
+    def _with_bounds(self, y: Floats, logs: Floats) -> Floats:
+        logs = np.where(y == self.push(y), logs, -np.inf)
+        if (on := (y == self.lower) & np.isfinite(y)).any():
+            logs = np.where(on, self.base.logcdf(np.full((len(y), 1), self.lower)), logs)
+        if (on := (y == self.upper) & np.isfinite(y)).any():
+            bound = np.full((len(y), 1), self.upper)
+            beyond = np.logaddexp(self.base.logsf(bound), np.log(self.base.mass(bound)))
+            logs = np.where(on, beyond, logs)
+        return logs
+
+    def smoothed(self) -> Law:
+        return ClippedLaw(self.base.smoothed(), self.lower, self.upper)
 
     def edges(self, pieces: int) -> Floats:
         return self.push(self.base.edges(pieces))
