@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
@@ -14,12 +14,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from bnpreg._held_out import comparable, fit_and_predict, log_likelihoods, recorded_values
 from bnpreg._inputs import response_intervals
+from bnpreg._table import Table
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg._unwrap import check_probabilistic
 from bnpreg.distribution import Distribution, concatenate
 from bnpreg.distribution._base import check_level
 
-__all__ = ["Comparison", "compare", "cross_val_predict_distribution"]
+__all__ = ["compare", "cross_val_predict_distribution"]
 
 
 def cross_val_predict_distribution(
@@ -67,27 +68,6 @@ def cross_val_predict_distribution(
     return concatenate(folds)[tested.argsort()]
 
 
-class Comparison(dict[str, NDArray[Any]]):
-    """The table that :func:`compare` returns: a dict of columns, with the best model first."""
-
-    def to_pandas(self) -> Any:
-        """The table as a DataFrame indexed by model."""
-        import pandas as pd
-
-        return pd.DataFrame(self).set_index("model")
-
-    def __repr__(self) -> str:
-        columns = [
-            [name, *(cell if name == "model" else f"{cell:.4g}" for cell in values)]
-            for name, values in self.items()
-        ]
-        padded = [
-            [(cell.rjust if i else cell.ljust)(max(map(len, column))) for cell in column]
-            for i, column in enumerate(columns)
-        ]
-        return "\n".join("  ".join(row) for row in zip(*padded, strict=True))
-
-
 def compare(
     models: Mapping[str, Any] | Sequence[Any],
     X: Any,
@@ -97,7 +77,7 @@ def compare(
     groups: ArrayLike | None = None,
     level: float = 0.9,
     n_jobs: int | None = None,
-) -> Comparison:
+) -> Table:
     """Score several models on the same folds.
 
     Parameters
@@ -118,7 +98,7 @@ def compare(
 
     Returns
     -------
-    Comparison
+    Table
         One row per model, ordered by CRPS. The columns are ``model``; ``crps`` (lower is
         better) and ``log_score`` (higher is better), each followed by ``_diff``, its difference
         from the best model's, and ``_se``, the paired standard error of that difference;
@@ -153,7 +133,7 @@ def compare(
         table["rmse"] = np.sqrt(np.mean(rows["error"] ** 2, axis=1))
     table["time"] = rows["time"].mean(axis=1)
     order = np.argsort(table["crps"] if exact else -table["log_score"], kind="stable")
-    return Comparison({key: column[order] for key, column in table.items()})
+    return Table({key: column[order] for key, column in table.items()})
 
 
 def _split(X: Any, y: Any, groups: Any, cv: Any) -> tuple[Any, Any, list[tuple[Ints, Ints]]]:

@@ -36,7 +36,6 @@ def test_the_table_matches_the_scores():
     assert_allclose(table["log_score"], [metrics.log_score(Y, d) for d in (best, other)])
     assert_allclose(table["coverage"][1], metrics.coverage(Y, other))
     assert_allclose(table["rmse"][1], np.sqrt(np.mean((Y - other.mean()) ** 2)))
-    assert table.to_pandas().loc["log", "crps"] == table["crps"][0]
 
 
 def test_probabilities_are_not_set_against_densities():

@@ -1,6 +1,6 @@
 """The base class that owns `fit` and the `predict_*` methods of every mixture regressor."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from bnpreg._inputs import Training
 from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
+from bnpreg._predictions import DistributionRegressor
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._table import Table
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
@@ -42,7 +43,7 @@ def _spread(n_rows: int, size: int) -> Ints:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+class MixtureRegressor(DistributionRegressor):
     """A regressor whose posterior draws are normal mixtures.
 
     A model is a dataclass that adds its priors as fields and implements three hooks. Only
@@ -290,53 +291,6 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """
         return self._distribution(self._encode(X), self.draws_)
 
-    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The predictive mean.
-
-        Parameters
-        ----------
-        X : array-like or dataframe of shape (n_samples, n_features)
-        return_std : bool, default=False
-            Also return the standard deviation of a new response.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples,)
-        std : ndarray of shape (n_samples,)
-            Only if `return_std`.
-        """
-        distribution = self.predict_distribution(X)
-        return (distribution.mean(), distribution.std()) if return_std else distribution.mean()
-
-    def predict_density(self, X: Any, y_grid: ArrayLike | None = None) -> Floats:
-        """The predictive density of every row on one grid.
-
-        Parameters
-        ----------
-        X : array-like or dataframe of shape (n_samples, n_features)
-        y_grid : array-like of shape (n_points,), default=`y_grid_`
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_points)
-        """
-        return self.predict_distribution(X).density(self.y_grid_ if y_grid is None else y_grid)
-
-    def predict_quantiles(self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> Floats:
-        """Predictive quantiles, in the order asked.
-
-        Parameters
-        ----------
-        X : array-like or dataframe of shape (n_samples, n_features)
-        quantiles : array-like of shape (n_levels,), default=(0.05, 0.5, 0.95)
-            Levels between 0 and 1.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_levels)
-        """
-        return self.predict_distribution(X).quantiles(quantiles)
-
     def _checked(self, X: Any) -> dict[str, Distribution]:
         """The distributions that diagnostics follow, by the prefix of their names."""
         check_is_fitted(self, "draws_")
@@ -391,7 +345,6 @@ class MixtureRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = self._takes_vectors()
         return tags
 
