@@ -1,0 +1,1 @@
+"""Kernels for Markovian stick-breaking: resolvents, the exact programme and two samplers."""

@@ -1,0 +1,124 @@
+"""The particle sampler: sequential Monte Carlo over orderings, one observation at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bnpreg._samplers.markov.orderings import Orderings, fill_gap
+from bnpreg._typing import Arrays
+from bnpreg.histogram._chain import Chain
+from bnpreg.histogram._islands import N_ISLANDS, Islands, conclude, reweight
+
+MAX_TABLE = 1e8  # 400 MB
+MAX_OBSERVATIONS = 20_000
+KEPT_PER_ISLAND = 250
+GOLDEN = (np.sqrt(5) - 1) / 2
+LOCAL, LONG = 0.1, 1
+
+
+def table_cost(chain: Chain, n: int, n_occupied: int) -> float:
+    """Roughly the nanoseconds to tabulate the links; infinite if they do not fit."""
+    entries = (n + 2.0) * (n_occupied + 1) ** 2
+    if entries > MAX_TABLE or n > MAX_OBSERVATIONS:
+        return np.inf
+    return n * (chain.solve_cost(n_occupied) + 8 * chain.n_bins * n_occupied) + 15 * entries
+
+
+def particle_cost(n: int) -> float:
+    """Roughly the nanoseconds that one particle takes."""
+    return 8.0 * n**2 + 200 * n
+
+
+def log_table(chain: Chain, n: int, bins: NDArray[np.intp]) -> NDArray[np.float32]:
+    """The log links at [a, b, j], so that a run of equal labels reads adjacent entries."""
+    blocks = [
+        np.log(np.maximum(block, np.finfo(block.dtype).tiny)).astype(np.float32)
+        for block in chain.links(n, bins)
+    ]
+    return np.ascontiguousarray(np.concatenate(blocks).transpose(1, 2, 0))
+
+
+def even_order(counts: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
+    """The observations in an order whose every beginning has the shape of the whole."""
+    labels = np.repeat(np.arange(len(counts)), counts)
+    points = (rng.random() + GOLDEN * np.arange(len(labels))) % 1
+    return labels[np.argsort(np.argsort(points))]
+
+
+class ParticleSampler:
+    def __init__(self, chain: Chain, counts: NDArray[np.intp]) -> None:
+        self.chain, self.n = chain, int(counts.sum())
+        self.bins = np.flatnonzero(counts)
+        self.counts = counts[self.bins]
+        if table_cost(chain, self.n, len(self.bins)) == np.inf:
+            raise ValueError(
+                f"The particle sampler cannot take {self.n:,} observations in {len(self.bins):,} "
+                f"bins: it allows {MAX_OBSERVATIONS:,} observations, and {MAX_TABLE:.0e} for "
+                'observations times squared occupied bins. Use method="sticks".'
+            )
+        self.moves = Orderings(log_table(chain, self.n, self.bins))
+
+    def run(
+        self, n_islands: int, n_particles: int, n_kept: int, rng: np.random.Generator
+    ) -> tuple[NDArray[np.float64], NDArray[np.int16]]:
+        """Each island's log evidence, and its orderings, of shape (n_islands, n_kept, n + 2)."""
+        orderings = np.full((n_islands * n_particles, self.n + 2), len(self.bins), np.int16)
+        log_weights = np.zeros((n_islands, n_particles))
+        for m, label in enumerate(even_order(self.counts, rng)):
+            log_weights += self.moves.insert(orderings, m, label, rng).reshape(n_islands, -1)
+            if (parents := reweight(log_weights, rng)) is not None:
+                orderings = orderings[parents]
+            self.moves.move(orderings, m + 1, 1 + int(LOCAL * m), LONG, rng)
+        log_evidences, kept = conclude(log_weights, n_kept, rng)
+        orderings = orderings[kept.ravel()]
+        self.moves.move(orderings, self.n, 2 * self.n, 10, rng)
+        return log_evidences, orderings.reshape(n_islands, n_kept, -1)
+
+    def means(self, orderings: NDArray[np.int16]) -> NDArray[np.float64]:
+        """For each island, the average over its orderings of the exact mean given the ordering."""
+        weights = [self.moves.gap_weights(island) for island in orderings]
+        means = np.zeros((len(orderings), self.chain.n_bins), np.longdouble)
+        pooled = np.zeros((len(self.bins) + 1,) * 2, np.longdouble)
+        blocks = self.chain.around_gaps(self.n, self.bins)
+        for j, links in enumerate(pair for block in blocks for pair in zip(*block, strict=True)):
+            for island, weight, mean in zip(orderings, weights, means, strict=True):
+                fill_gap(island[:, j + 1], island[:, j], weight[j], *links, pooled, mean)
+        return (means / means.sum(axis=1, keepdims=True)).astype(np.float64)
+
+
+def sample_particles(
+    chain: Chain, counts: NDArray[np.intp], budget: float, rng: np.random.Generator
+) -> Islands:
+    sampler = ParticleSampler(chain, counts)
+    size = int(np.clip(budget / particle_cost(sampler.n) / N_ISLANDS, 4, 20_000))
+    log_evidences, orderings = sampler.run(N_ISLANDS, size, min(size, KEPT_PER_ISLAND), rng)
+    return Islands(sampler.means(orderings), log_evidences, list(orderings))
+
+
+def sticks_given(
+    chain: Chain, bins: NDArray[np.intp], orderings: NDArray[np.int16], rng: np.random.Generator
+) -> list[Arrays]:
+    """Draw the sticks of each ordering, up to the last occupied one."""
+    n_rows, n = orderings.shape[0], orderings.shape[1] - 2
+    rows = np.arange(n_rows)
+    labels, owners, sizes = [], [], [np.ones(n_rows, np.intp)]
+    blocks = chain.blocks(range(n, 0, -1), bins, leaving=False)
+    for level, columns in zip(range(n, 0, -1), (c for b in blocks for c in b), strict=True):
+        arriving, goals = np.ascontiguousarray(columns, np.longdouble), orderings[:, level]
+        if level == n:
+            cumulative = np.cumsum(chain.stationary * arriving, axis=1)
+            firsts = [cumulative[g].searchsorted(rng.random() * cumulative[g, -1]) for g in goals]
+            sources = np.array(firsts, np.intc)
+            labels.append(sources)
+            owners.append(rows)
+        new, lengths = chain.walk.bridge(sources, goals, bins, arriving, level, rng)
+        labels.append(new)
+        owners.append(np.repeat(rows, lengths))
+        sizes.append(sizes[-1] + lengths)
+        sources = bins[goals].astype(np.intc)
+    by_row = np.concatenate(labels)[np.argsort(np.concatenate(owners), kind="stable")]
+    return [
+        {"labels": row, "counts": np.bincount(occupied - 1)}
+        for row, occupied in zip(
+            np.split(by_row, np.cumsum(sizes[-1])[:-1]), np.transpose(sizes[1:]), strict=True
+        )
+    ]
