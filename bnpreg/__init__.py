@@ -2,7 +2,16 @@
 
 from importlib.metadata import version
 
-from bnpreg import baselines, distribution, metrics, model_selection, plot, posterior, spacetime
+from bnpreg import (
+    baselines,
+    distribution,
+    histogram,
+    metrics,
+    model_selection,
+    plot,
+    posterior,
+    spacetime,
+)
 from bnpreg._inputs import ExtrapolationWarning, censored
 from bnpreg._unwrap import predict_distribution
 from bnpreg.distribution import Distribution
@@ -25,6 +34,7 @@ __all__ = [
     "baselines",
     "censored",
     "distribution",
+    "histogram",
     "metrics",
     "model_selection",
     "plot",

@@ -31,7 +31,9 @@ def sweep_cost(chain: Chain, counts: NDArray[np.intp]) -> float:
     return 15_000 + 900 * n_sticks(chain, counts)
 
 
-def scaled(counts: NDArray[np.intp], share: float, offsets: NDArray[np.float64]) -> NDArray[np.intp]:
+def scaled(
+    counts: NDArray[np.intp], share: float, offsets: NDArray[np.float64]
+) -> NDArray[np.intp]:
     """A share of the counts that empties no bin, and that rises with the share."""
     return np.clip(np.floor(share * counts + offsets).astype(np.intp), counts > 0, counts)
 
@@ -113,7 +115,9 @@ def sample_sticks(
         wanted = STEPS * np.sqrt(chain.theta + len(bins)) * np.log(1 / share)
         n_steps = int(np.ceil(min(wanted, (1 - FINAL) * n_sweeps)))
         size = int(np.clip((1 - FINAL) * n_sweeps / max(n_steps, 3), 1, 2000))
-        n_particles = int(np.clip(0.15 * budget / particle_cost(first.sum()) / N_ISLANDS, 4, 20_000))
+        n_particles = int(
+            np.clip(0.15 * budget / particle_cost(first.sum()) / N_ISLANDS, 4, 20_000)
+        )
         logs, orderings = ParticleSampler(chain, first).run(N_ISLANDS, n_particles, size, rng)
         states = sticks_given(chain, bins, np.concatenate(orderings), rng)
         log_weights = np.tile(logs[:, None], size)

@@ -7,12 +7,21 @@ class Orderings:
         self, orderings: NDArray[np.int16], m: int, label: int, rng: np.random.Generator
     ) -> NDArray[np.float64]: ...
     def move(
-        self, orderings: NDArray[np.int16], m: int, n_local: int, n_long: int, rng: np.random.Generator
+        self,
+        orderings: NDArray[np.int16],
+        m: int,
+        n_local: int,
+        n_long: int,
+        rng: np.random.Generator,
     ) -> None: ...
     def gap_weights(self, orderings: NDArray[np.int16]) -> NDArray[np.longdouble]: ...
 
 def fill_gap(
-    before: NDArray[np.int16], after: NDArray[np.int16], weights: NDArray[np.longdouble],
-    leaving: NDArray[np.longdouble], arriving: NDArray[np.longdouble],
-    pooled: NDArray[np.longdouble], mean: NDArray[np.longdouble]
+    before: NDArray[np.int16],
+    after: NDArray[np.int16],
+    weights: NDArray[np.longdouble],
+    leaving: NDArray[np.longdouble],
+    arriving: NDArray[np.longdouble],
+    pooled: NDArray[np.longdouble],
+    mean: NDArray[np.longdouble],
 ) -> None: ...

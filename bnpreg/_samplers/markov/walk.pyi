@@ -12,6 +12,11 @@ class Walk:
         self, labels: NDArray[np.intc], counts: NDArray[np.intp], rng: np.random.Generator
     ) -> NDArray[np.float64]: ...
     def bridge(
-        self, sources: NDArray[np.intc], goals: NDArray[np.int16], bins: NDArray[np.intp],
-        arriving: NDArray[np.longdouble], level: float, rng: np.random.Generator
+        self,
+        sources: NDArray[np.intc],
+        goals: NDArray[np.int16],
+        bins: NDArray[np.intp],
+        arriving: NDArray[np.longdouble],
+        level: float,
+        rng: np.random.Generator,
     ) -> tuple[NDArray[np.intc], NDArray[np.intp]]: ...

@@ -81,7 +81,9 @@ class Generator:
     __radd__ = __add__
 
     def __mul__(self, factor: float) -> "Generator":
-        return from_adjacency(self.rates * _positive(factor, "A generator's factor"), self.bin_shape)
+        return from_adjacency(
+            self.rates * _positive(factor, "A generator's factor"), self.bin_shape
+        )
 
     __rmul__ = __mul__
 
