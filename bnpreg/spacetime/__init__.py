@@ -2,5 +2,6 @@
 
 from bnpreg.spacetime._backtest import Backtest, backtest
 from bnpreg.spacetime.autoregressive import AutoregressiveDDP
+from bnpreg.spacetime.dynamic import DynamicDDPRegressor
 
-__all__ = ["AutoregressiveDDP", "Backtest", "backtest"]
+__all__ = ["AutoregressiveDDP", "Backtest", "DynamicDDPRegressor", "backtest"]

@@ -26,22 +26,25 @@ class Stepper:
 
     @cached_property
     def predictors(self) -> list[Any]:
+        """One for each position in the chains, which stay together as designs may differ."""
         return [
-            self.predictor(self.design, {k: v[c : c + 1, d : d + 1] for k, v in self.draws.items()})
-            for c, d in np.ndindex(self.shape)
+            self.predictor(self.design, {k: v[:, d : d + 1] for k, v in self.draws.items()})
+            for d in range(self.shape[1])
         ]
 
     def paired(self, rows: Floats) -> Components:
         """Components of shape (rows, 1, K), for encoded rows preceded by their draw."""
-        order = np.argsort(rows[:, 0], kind="stable")
-        draws, starts = np.unique(rows[order, 0].astype(np.intp), return_index=True)
+        chains, positions = np.divmod(rows[:, 0].astype(np.intp), self.shape[1])
+        order = np.argsort(positions, kind="stable")
+        draws, starts = np.unique(positions[order], return_index=True)
         groups = np.split(order, starts[1:])
         parts = [self.predictors[d](rows[g, 1:]) for d, g in zip(draws, groups, strict=True)]
         widths = [max(array.shape[-1] for array in part) for part in parts]
         stacked = np.zeros((3, len(rows), 1, max(widths)))
         for group, part, width in zip(groups, parts, widths, strict=True):
             for target, array in zip(stacked, part, strict=True):
-                target[group, :, :width] = array
+                full = np.broadcast_to(array, (len(group), self.shape[0], width))
+                target[group, 0, :width] = full[np.arange(len(group)), chains[group]]
         return stacked[0], stacked[1], stacked[2]
 
     def pooled(self, rows: Floats) -> Components:

@@ -30,9 +30,13 @@ cdef class LinearExpert(Expert):
     cdef void shift_together(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef void start_at_mean_prior(self) noexcept nogil
     cdef void multiply_gram(self, Py_ssize_t k) noexcept nogil
+    cdef double residual_squares(self, Py_ssize_t k) noexcept nogil
     cdef void update_variances(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef double draw_variance(self, bitgen_t* rng, double count, double squares) noexcept nogil
     cdef void update_base(self, Rows rows, bitgen_t* rng) noexcept nogil
+    # Add any term beyond β_k · x to the means of rows start to stop.
+    cdef void shift_means(self, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop,
+                          double* mean) noexcept nogil
     cdef void tabulate(self, Rows rows) noexcept nogil
     # Redraw component k's atom from the base measure.
     cdef void draw_from_base(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil

@@ -156,17 +156,21 @@ cdef class LinearExpert(Expert):
         symmetric_product(&self.scatter.sums[k, 0, 0], self.scatter.sums.shape[2],
                           &self.coef[k, 0], &self.other[0], self.d)
 
+    cdef double residual_squares(self, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t d = self.d
+        self.multiply_gram(k)
+        return fmax(
+            self.scatter.sums[k, d, d] + dot(&self.coef[k, 0], &self.other[0], d)
+            - 2 * dot(&self.coef[k, 0], &self.scatter.sums[k, d, 0], d),
+            1e-14 * self.scatter.sums[k, d, d],  # all that rounding lets us resolve
+        )
+
     cdef void update_variances(self, Rows rows, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t k, d = self.d
+        cdef Py_ssize_t k
         cdef double squares, total = 0, n_variances = 0, precisions = 0
         for k in range(rows.n_components):
             if rows.counts[k]:
-                self.multiply_gram(k)
-                squares = fmax(
-                    self.scatter.sums[k, d, d] + dot(&self.coef[k, 0], &self.other[0], d)
-                    - 2 * dot(&self.coef[k, 0], &self.scatter.sums[k, d, 0], d),
-                    1e-14 * self.scatter.sums[k, d, d],  # all that rounding lets us resolve
-                )
+                squares = self.residual_squares(k)
                 total += squares
                 if not self.shared_variance:
                     self.variance[k] = self.draw_variance(rng, rows.counts[k], squares)
@@ -248,6 +252,7 @@ cdef class LinearExpert(Expert):
             k = rows.active[a]
             self.loops.linear(&self.coef[k, 0], 1, &self.features[0, start],
                               self.features.shape[1], self.d, width, mean)
+            self.shift_means(k, start, min(start + width, rows.n_rows), mean)
             if self.has_gaps:
                 for i in range(min(width, rows.n_rows - start)):
                     entry = &self.by_pattern[a, self.gaps.pattern[start + i], 0]
@@ -257,6 +262,10 @@ cdef class LinearExpert(Expert):
                 self.loops.add_normal(
                     &rows.y[start], mean, self.variance[k], width, log_w + a * TILE
                 )
+
+    cdef void shift_means(self, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop,
+                          double* mean) noexcept nogil:
+        pass
 
     cdef void tabulate(self, Rows rows) noexcept nogil:
         cdef Py_ssize_t a, j, pattern
