@@ -81,6 +81,13 @@ def as_labels(column: Column, name: str) -> Labels:
     return Labels([_plain(value, name) for value in values.tolist()], codes, False)
 
 
+def holds_categories(column: Column) -> bool:
+    """Whether a column is text, or has a categorical dtype."""
+    return isinstance(column, Labels) and (
+        column.declared or any(isinstance(value, str) for value in column.values)
+    )
+
+
 def spells_number(text: Level) -> bool:
     try:
         float(text)

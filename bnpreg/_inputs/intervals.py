@@ -71,6 +71,14 @@ def response_intervals(y: Any) -> tuple[Floats, Floats]:
     return values, values
 
 
+def row_intervals(y: Any, n_rows: int) -> tuple[Floats, Floats]:
+    """The intervals of one response for each of `n_rows` rows."""
+    lower, upper = response_intervals(y)
+    if lower.shape not in [(n_rows,), (n_rows, 1)]:
+        raise ValueError(f"y must have one value for each of {n_rows} rows, not {lower.shape}.")
+    return lower.ravel(), upper.ravel()
+
+
 def _fields(y: Any) -> tuple[str, ...]:
     return (y.dtype.names or ()) if isinstance(y, np.ndarray | np.void) else ()
 

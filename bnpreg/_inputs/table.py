@@ -62,7 +62,7 @@ def learn_table(
     }
     for j, (column, name) in enumerate(zip(columns, names, strict=True)):
         if categorical[j] or _is_categorical(column, name, from_dtype):
-            table["levels"][j] = _levels(as_labels(column, name), name) or None
+            table["levels"][j] = sorted_levels(as_labels(column, name), name) or None
             if table["levels"][j] is None:
                 table["constants"][j] = np.nan
         else:
@@ -138,7 +138,7 @@ def _is_categorical(column: Column, name: str, from_dtype: bool) -> bool:
     return True
 
 
-def _levels(labels: Labels, name: str) -> list[Level]:
+def sorted_levels(labels: Labels, name: str) -> list[Level]:
     """The levels in an order that depends on neither the dtype nor the order of the rows."""
     levels = {value for value in labels.values if value is not None}
     if len(levels) > MAX_LEVELS:

@@ -4,7 +4,20 @@ Each function draws on `ax`, or on a new figure if that is None, and returns the
 """
 
 from bnpreg.plot._axes import ribbon
+from bnpreg.plot._checks import calibration, comparison
+from bnpreg.plot._conditional import conditional, quantiles
+from bnpreg.plot._curves import density, survival
+from bnpreg.plot._posterior import coclustering, relevance, trace
 
 __all__ = [
+    "calibration",
+    "coclustering",
+    "comparison",
+    "conditional",
+    "density",
+    "quantiles",
+    "relevance",
     "ribbon",
+    "survival",
+    "trace",
 ]

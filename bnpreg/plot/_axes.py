@@ -45,6 +45,16 @@ def label_ticks(axis: Any, names: Iterable[object]) -> None:
     axis.set_ticks(range(len(labels)), labels)
 
 
+def response_name(model: Any) -> str:
+    """The name of y, also from inside a pipeline or a search."""
+    for inner in ("best_estimator_", "regressor_"):
+        if hasattr(model, inner):
+            return response_name(getattr(model, inner))
+    if hasattr(model, "steps"):
+        return response_name(model[-1])
+    return getattr(model, "response_name_", "y")
+
+
 def ribbon(
     x: ArrayLike,
     draws: ArrayLike,

@@ -7,8 +7,15 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from scipy.stats import norm
 
-from bnpreg._inputs.columns import Column, Labels, as_numbers, read_columns, read_numbers
-from bnpreg._inputs.intervals import response_intervals
+from bnpreg._inputs.columns import (
+    Column,
+    as_labels,
+    as_numbers,
+    holds_categories,
+    read_columns,
+    read_numbers,
+)
+from bnpreg._inputs.intervals import row_intervals
 from bnpreg._table import Table
 from bnpreg._typing import Floats, Ints
 from bnpreg.distribution import Clipped, Rounded, Transformed
@@ -55,7 +62,7 @@ def describe_clusters(
         table[name] = values
 
     if y is not None:
-        lower, upper = _read_response(y, len(clusters))
+        lower, upper = row_intervals(y, len(clusters))
         exact = np.where(lower == upper, lower, np.nan)
         name = getattr(model, "response_name_", "y")
         add(f"{name} mean", [_of_present(np.mean, exact[rows]) for rows in members])
@@ -97,7 +104,7 @@ def membership(model: Any, X: Any, y: Any = None, *, labels: ArrayLike | None = 
     firsts = np.arange(n_chains)[:, None] * (distribution.n_draws // n_chains)
     labelled = (firsts + fitted_attribute(model, "label_draw_indices_")).ravel()
     if y is not None:
-        lower, upper = _on_mixture_scale(distribution, *_read_response(y, len(distribution)))
+        lower, upper = _on_mixture_scale(distribution, *row_intervals(y, len(distribution)))
 
     n_components = distribution[:1].components()[0].shape[2]  # type: ignore[attr-defined]
     shares = _shares(sampled, clusters, max(n_components, int(sampled.max()) + 1))
@@ -124,13 +131,6 @@ def _read_labels(model: Any, labels: ArrayLike | None) -> Ints:
             f"labels must give each of the {n} training rows a cluster number from 0, or -1."
         )
     return values.astype(np.intp)
-
-
-def _read_response(y: Any, n: int) -> tuple[Floats, Floats]:
-    lower, upper = response_intervals(y)
-    if lower.shape not in [(n,), (n, 1)]:
-        raise ValueError(f"y must have one value for each of the {n} rows, not {lower.shape}.")
-    return lower.ravel(), upper.ravel()
 
 
 def _overlaps(draw: Ints, clusters: Ints, n_components: int) -> Ints:
@@ -163,11 +163,10 @@ def _of_present(statistic: Any, values: Any) -> float:
 
 def _describe_column(column: Column, name: str, members: list[Ints]) -> tuple[list[Any], Any]:
     """Each cluster's mean or commonest level, and which cells are missing."""
-    if not isinstance(column, Labels) or not (
-        column.declared or any(isinstance(value, str) for value in column.values)
-    ):
+    if not holds_categories(column):
         values = as_numbers(column, name)
         return [_of_present(np.mean, values[rows]) for rows in members], np.isnan(values)
+    column = as_labels(column, name)
     missing = np.array([value is None for value in column.values])[column.codes]
     typical = []
     for rows in members:

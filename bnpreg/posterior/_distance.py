@@ -49,10 +49,13 @@ def _distance(a: Distribution, b: Distribution, metric: str) -> Floats:
     quantiles = np.concatenate([a.quantiles(LEVELS)[0], b.quantiles(LEVELS)[0]])
     edges = np.union1d(quantiles, np.linspace(quantiles.min(), quantiles.max(), N_EVEN))
     middles = edges[:-1] + np.diff(edges) / 2
-    above_a, above_b = (side.draws.survival(middles)[:, 0] for side in (a, b))
     if metric == "wasserstein":
-        return np.abs(above_a - above_b) @ np.diff(edges)
-    p, q = (np.diff(1 - above, prepend=0, append=1).clip(0) for above in (above_a, above_b))
+        gaps = a.draws.survival(middles) - b.draws.survival(middles)
+        return np.abs(gaps[:, 0]) @ np.diff(edges)
+    # A point mass on a bound gets a cell of its own.
+    cuts = np.concatenate([edges[:1], middles, np.nextafter(edges[-1:], -np.inf)])
+    below = (1 - side.draws.survival(cuts)[:, 0] for side in (a, b))
+    p, q = (np.diff(cdf, prepend=0, append=1).clip(0) for cdf in below)
     if metric == "hellinger":
         return np.sqrt(np.sum((np.sqrt(p) - np.sqrt(q)) ** 2, axis=1) / 2).clip(max=1)
     return (np.abs(p - q).sum(axis=1) / 2).clip(max=1)

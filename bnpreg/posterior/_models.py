@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from bnpreg._table import Table
+from bnpreg._unwrap import predict_distribution
 from bnpreg.distribution import Distribution
 
 
@@ -27,9 +30,23 @@ def sampled_labels(model: Any) -> NDArray[Any]:
     return labels.reshape(-1, labels.shape[-1])
 
 
+def column_relevance(model: Any) -> Table | None:
+    """The columns by decreasing relevance, if the model measures it."""
+    n_columns = fitted_attribute(model, "n_features_in_")
+    names = np.array(getattr(model, "feature_names_in_", [f"x{j}" for j in range(n_columns)]))
+    for attribute, measure in [
+        ("relevance_", "relevance"),
+        ("inclusion_probabilities_", "inclusion probability"),
+    ]:
+        if (values := np.asarray(getattr(model, attribute, ()))).shape == (n_columns,):
+            order = np.argsort(-values, kind="stable")
+            return Table({"column": names[order], measure: values[order]})
+    return None
+
+
 def scalar_distribution(model: Any, X: Any) -> Distribution:
     """The predictive distribution of a model of one response."""
-    distribution = model.predict_distribution(X)
+    distribution = predict_distribution(model, X)
     if not isinstance(distribution, Distribution):
         raise ValueError("This needs a model of one response, but y had several columns.")
     return distribution

@@ -147,7 +147,7 @@ class MixtureRegressor(DistributionRegressor):
         self
         """
         self._adopt(self._fit, X, y, sample_weight)
-        _report.warn_if_imprecise(self)
+        _report.warn_if_imprecise(self, self._run)
         return self
 
     def sample_prior(self, X: Any, y: Any) -> Self:
@@ -260,6 +260,7 @@ class MixtureRegressor(DistributionRegressor):
         }
         if data.y.ndim == 1:
             fitted |= {"y_grid_": default_grid(response), "resolution_": response["step"]}
+            fitted["y_range_"] = response["extent"]
         if encoding["named"]:
             fitted["feature_names_in_"] = np.array(data.names, dtype=object)
         return fitted | self._summarize(design, run["draws"])

@@ -29,7 +29,7 @@ class GatedPredictor:
         n_draws = len(self.sds)
         parts = self._evaluate(features(self.design, X), 1, slice(None))
         share = rarity(self.gaps, X)
-        rare = np.flatnonzero(share > 0)
+        rare = np.flatnonzero(share > 0.5 / n_draws)
         if len(rare):
             rng = np.random.default_rng(0)
             turn = (rng.permutation(n_draws) + 0.5) / n_draws

@@ -7,22 +7,35 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from bnpreg._table import Table
-from bnpreg._typing import Arrays, Ints
+from bnpreg._typing import Arrays, Ints, Plain
 from bnpreg.posterior._convergence import MAX_ERROR
+from bnpreg.posterior._models import column_relevance
 
+MIN_SWEEPS = 50
+MIN_DRAWS = 20
 N_RELEVANT = 10
 
 
-def warn_if_imprecise(model: Any) -> None:
-    if model.monte_carlo_error_ > MAX_ERROR:
-        warnings.warn(
-            f"The chains of {type(model).__name__} disagree: the Monte Carlo error of its "
-            f"quantiles is {model.monte_carlo_error_:.2f} of the predictive spread, above "
-            f"{MAX_ERROR}. Raise n_warmup and n_draws; if it persists, the chains are in "
-            "different modes, so raise n_chains. See summary().",
-            ConvergenceWarning,
-            stacklevel=3,
+def warn_if_imprecise(model: Any, run: Plain) -> None:
+    name, n_sweeps = type(model).__name__, run["chains"][0]["sweep"]
+    n_draws = run["n_draws"] * len(run["chains"])
+    # Chains that have not left their common start agree with each other, and are all wrong.
+    if n_sweeps < MIN_SWEEPS or n_draws < MIN_DRAWS:
+        message = (
+            f"The chains of {name} are too short to judge their Monte Carlo error: {n_sweeps} "
+            f"sweeps each and {n_draws} draws in all, where {MIN_SWEEPS} and {MIN_DRAWS} are "
+            "the least. Raise n_warmup and n_draws."
         )
+    elif model.monte_carlo_error_ > MAX_ERROR:
+        message = (
+            f"The chains of {name} disagree: the Monte Carlo error of its quantiles is "
+            f"{model.monte_carlo_error_:.2f} of the predictive spread, above {MAX_ERROR}. Raise "
+            "n_warmup and n_draws. If that does not help, the chains are in different modes, "
+            "so raise n_chains."
+        )
+    else:
+        return
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def scalar_traces(draws: Arrays) -> Arrays:
@@ -65,9 +78,6 @@ def overview_html(model: Any) -> str:
     n_rows, n_columns = model.label_draws_.shape[-1], model.n_features_in_
     lines = [f"Fitted to {model.response_name_}: {n_rows} rows, {n_columns} columns."]
     html = Table({"posterior": lines + notes(model)})._repr_html_()
-    relevance = np.asarray(getattr(model, "relevance_", ()))
-    if relevance.shape == (n_columns,):
-        names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(n_columns)])
-        top = np.argsort(-relevance, kind="stable")[:N_RELEVANT]
-        html += Table({"column": np.array(names)[top], "relevance": relevance[top]})._repr_html_()
+    if (table := column_relevance(model)) is not None:
+        html += Table({name: column[:N_RELEVANT] for name, column in table.items()})._repr_html_()
     return html
