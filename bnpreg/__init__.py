@@ -13,6 +13,7 @@ from bnpreg import (
     spacetime,
 )
 from bnpreg._inputs import ExtrapolationWarning, censored
+from bnpreg._inputs.doubly_censored import doubly_censored
 from bnpreg._unwrap import predict_distribution
 from bnpreg.distribution import Distribution
 from bnpreg.ensemble import StackingDensityRegressor
@@ -34,6 +35,7 @@ __all__ = [
     "baselines",
     "censored",
     "distribution",
+    "doubly_censored",
     "histogram",
     "metrics",
     "model_selection",

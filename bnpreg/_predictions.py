@@ -49,7 +49,9 @@ class DistributionRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_points)
         """
-        return self.predict_distribution(X).density(self.y_grid_ if y_grid is None else y_grid)
+        distribution = self.predict_distribution(X)
+        # Several responses have no default grid, and their distribution says so.
+        return distribution.density(getattr(self, "y_grid_", None) if y_grid is None else y_grid)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> Floats:
         """Predictive quantiles, in the order asked.

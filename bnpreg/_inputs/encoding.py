@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from bnpreg._inputs.columns import read_columns
+from bnpreg._inputs.doubly_censored import log_intervals, read_times
 from bnpreg._inputs.intervals import is_survival, response_intervals
 from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
 from bnpreg._inputs.response import UNBOUNDED, encode_response, learn_response, read_bounds
@@ -32,7 +33,13 @@ def encode_training(
 
     `groups` are columns that the model needs as categories; `vectors` allows a 2-D `y`.
     """
-    lower, upper = response_intervals(y)
+    times = read_times(y)
+    if times is not None and not vectors:
+        raise ValueError(
+            "A doubly censored y needs LDDPRegressor, or ConditionalDensityRegressor with "
+            'likelihood="joint".'
+        )
+    lower, upper = response_intervals(y) if times is None else log_intervals(times)
     columns, given_names = read_columns(X)
     n = len(columns[0])
     if not (vectors and lower.ndim == 2 and lower.shape[1] > 1):
@@ -70,6 +77,7 @@ def encode_training(
         levels=table["levels"],
         X_location=table["location"],
         X_scale=table["scale"],
+        times=None if times is None else times[present],
     )
     bounds = read_bounds(parameters["y_bounds"], lower, upper, positive=is_survival(y))
     response, data = _with_response(data, rows, bounds, parameters)
@@ -118,6 +126,7 @@ def _with_response(
             raise ValueError("y_bounds does not apply when y has several columns.")
         rules = learn_vectors(sample, resolution=resolution, standardize=standardize)
         lower, upper, start = encode_vectors(rules, data.lower, data.upper)
+        data = replace(data, y_location=rules["location"], y_scale=rules["scale"])
     else:
         rules = learn_response(
             sample,

@@ -35,10 +35,22 @@ class Training:
     X_scale: Floats = field(default_factory=lambda: np.ones(1))
     """(p,): a tame value of a numeric column is `X_location + X_scale * X` in the user's units."""
 
+    times: Floats | None = None
+    """(n, 4), if y is doubly censored: the ends of the onset, then of the event, as given."""
+
+    y_location: Floats = field(default_factory=lambda: np.zeros(1))
+    y_scale: Floats = field(default_factory=lambda: np.ones(1))
+    """If y has several columns, they are `y_location + y_scale * y` in the user's units."""
+
     def take(self, rows: Ints) -> "Training":
         """The same data with only these rows, which may repeat."""
         if np.array_equal(rows, np.arange(len(self.y))):
             return self
         return replace(
-            self, X=self.X[rows], lower=self.lower[rows], upper=self.upper[rows], y=self.y[rows]
+            self,
+            X=self.X[rows],
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            y=self.y[rows],
+            times=None if self.times is None else self.times[rows],
         )

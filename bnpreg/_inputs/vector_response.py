@@ -11,8 +11,12 @@ from bnpreg._inputs.response import UNBOUNDED, encode_response, learn_response
 from bnpreg._inputs.training import Training
 from bnpreg._typing import Floats, Plain
 
+MAX_RESPONSES = 50
+
 
 def learn_vectors(data: Training, *, resolution: str | float | None, standardize: bool) -> Plain:
+    if (size := data.lower.shape[1]) > MAX_RESPONSES:
+        raise ValueError(f"y may have at most {MAX_RESPONSES} columns, but has {size}.")
     columns = [
         learn_response(
             replace(data, lower=lower, upper=upper),

@@ -7,6 +7,7 @@ from bnpreg.distribution._normal import NormalMixture
 from bnpreg.distribution._recorded import Clipped, Rounded
 from bnpreg.distribution._samples import Samples
 from bnpreg.distribution._transformed import Transformed
+from bnpreg.distribution._vector import VectorNormalMixture
 
 __all__ = [
     "Clipped",
@@ -16,5 +17,6 @@ __all__ = [
     "Rounded",
     "Samples",
     "Transformed",
+    "VectorNormalMixture",
     "concatenate",
 ]

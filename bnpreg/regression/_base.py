@@ -125,8 +125,8 @@ class MixtureRegressor(DistributionRegressor):
     def _takes_vectors(self) -> bool:
         """Whether y may have several columns.
 
-        If it has, the responses in `Training` are (n, d), and the model overrides
-        `_distribution`, finding their "location" and "scale" in `_encoding["response"]`.
+        If it has, the responses in `Training` are (n, d), and the predictor's components
+        have mean vectors and covariance matrices, on trailing axes.
         """
         return False
 

@@ -80,10 +80,10 @@ class LinearAtomPriors:
 
 
 def expert_builder(
-    n_components: int, features: Features, prior: Plain
+    n_components: int, features: Features, prior: Plain, kind: type[LinearExpert] = LinearExpert
 ) -> Callable[[], LinearExpert]:
     """Lay out the features once; return a cheap, picklable maker of blocks."""
-    return partial(LinearExpert, n_components, as_columns(features.values), features.gaps, prior)
+    return partial(kind, n_components, as_columns(features.values), features.gaps, prior)
 
 
 def residuals(features: Features, y: Floats) -> Floats:

@@ -87,7 +87,7 @@ def add_smooth(smooth: Plain | None, linear: Features) -> Features:
 def expand(encoding: Plain, X: Floats) -> Floats:
     """The features of encoded rows, with NaN where a cell is missing."""
     source, n_levels = encoding["source"], encoding["n_levels"]
-    A = X.take(source, axis=1)
+    A = np.asarray(X.take(source, axis=1))
     A[:, 0] = 1
     for j in np.intersect1d(source, np.flatnonzero(n_levels > 1)):
         start = np.argmax(source == j)

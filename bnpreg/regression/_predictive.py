@@ -8,7 +8,14 @@ import numpy as np
 from bnpreg._inputs.response import cell_edges
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Components, Floats, Plain
-from bnpreg.distribution import Clipped, Distribution, NormalMixture, Rounded, Transformed
+from bnpreg.distribution import (
+    Clipped,
+    Distribution,
+    NormalMixture,
+    Rounded,
+    Transformed,
+    VectorNormalMixture,
+)
 
 
 @dataclass(frozen=True)
@@ -24,14 +31,31 @@ class Rescaled:
         return weights, self.location + self.scale * means, self.scale * sds
 
 
+@dataclass(frozen=True)
+class RescaledVectors:
+    """The same for several responses, whose components have covariances."""
+
+    components: Callable[[Floats], Components]
+    location: Floats
+    scale: Floats
+
+    def __call__(self, X: Floats) -> Components:
+        weights, means, covariances = self.components(X)
+        squares = np.outer(self.scale, self.scale)
+        return weights, self.location + self.scale * means, squares * covariances
+
+
 def predictive(
     response: Plain,
     components: Callable[[Floats], Components],
     X: Floats,
     n_draws: int,
     n_jobs: int | None,
-) -> Distribution:
+) -> Distribution | VectorNormalMixture:
     """Undo the response's rules on the mixtures of encoded rows `X`."""
+    if "columns" in response:
+        vectors = RescaledVectors(components, response["location"], response["scale"])
+        return VectorNormalMixture(vectors, X, n_draws, len(response["columns"]), n_jobs)
     warp = Warp(**response["warp"])
     location, scale = response["location"], response["scale"]
     support = response["support"]

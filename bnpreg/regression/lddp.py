@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.blocked import Block, BlockedSampler, Expert, Rows
+from bnpreg._samplers.experts.vector_linear import VectorLinearExpert
 from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
 from bnpreg._samplers.gates.pitman_yor import PitmanYorGate
 from bnpreg._samplers.sampler import Sampler
@@ -25,6 +26,9 @@ from bnpreg.regression._linear_atoms import (
 )
 from bnpreg.regression._linear_features import feature_names, features, learn_encoding
 from bnpreg.regression._priors import CONCENTRATION_CONSTRAINTS, fixed_or_gamma
+from bnpreg.regression._run_length import affordable_run
+from bnpreg.regression._vector_atoms import VectorAtoms, vector_atom_prior
+from bnpreg.regression._vector_rows import vector_rows_builder
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -38,7 +42,8 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
 
     The weights do not depend on x, so the mean is linear while the shape of the density is
     free. With categorical columns this is the ANOVA or ANCOVA DDP. Missing cells are
-    integrated out under a Gaussian working model for x.
+    integrated out under a Gaussian working model for x. If y has several columns, each
+    component has a line for each, and a full covariance matrix.
 
     Priors on coefficients take one number, or one for each of `term_names_`. They refer to
     standardised data unless `standardize` is False, and "auto" scales them to the data.
@@ -81,13 +86,15 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
         The intercept, numeric columns and levels. A category of two levels is one term,
         coded -1/2 and 1/2.
     mean_coef_ : ndarray of shape (n_chains, n_draws, n_terms)
-        Draws of the coefficients of the mixture's mean, on the scale of the priors.
+        Draws of the coefficients of the mixture's mean, on the scale of the priors. Several
+        responses add an axis before the last.
     relevance_ : ndarray of shape (n_features,)
         How far each column moves a component's mean, as a root mean square over rows,
         components and draws, on the scale of the priors.
     draws_ : dict of ndarray
         "weights", "coef" and "variance" of each component, and "concentration", "coef_mean"
-        (m) and "variance_rate" (b), with leading axes (chain, draw).
+        (m) and "variance_rate" (b), with leading axes (chain, draw). Several responses have
+        "covariance" in place of "variance".
 
     References
     ----------
@@ -105,6 +112,8 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
     array([[-2.,  2.]])
     """
 
+    n_warmup: int | str = "auto"
+    thin: int | str = "auto"
     concentration: float | None = None
     concentration_prior: Any = "auto"
     discount: float = 0.0
@@ -118,6 +127,14 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
         "max_components": [Interval(Integral, 1, 10_000, closed="both")],
     }
 
+    def _takes_vectors(self) -> bool:
+        return True
+
+    def _run_lengths(self, data: Training) -> dict[str, int]:
+        n_terms = 1 + np.maximum(data.n_levels, 1).sum()
+        n_coefficients = n_terms * data.y[0].size
+        return affordable_run(len(data.y) * (30 + n_coefficients) + n_coefficients**3 / 2)
+
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         encoding = learn_encoding(data)
         terms = features(encoding, data.X)
@@ -125,7 +142,9 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
             "encoding": encoding,
             "term_names": feature_names(encoding, data),
             "term_covariance": np.atleast_2d(np.cov(terms.values[:20_000].T, bias=True)),
-            "atoms": self._atom_prior(terms, data.y),
+            "atoms": self._atom_prior(terms, data.y)
+            if data.y.ndim == 1
+            else vector_atom_prior(self, terms, data.y),
             "concentration": fixed_or_gamma(self, "concentration", (2, 2)),
             "discount": self.discount,
             "n_components": self.max_components,
@@ -135,37 +154,41 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
         size = design["n_components"]
         terms = features(design["encoding"], data.X)
-        make_gate: Callable[[], Block] = partial(
-            DirichletProcessGate, size, *design["concentration"]
-        )
+        mass, mass_prior = design["concentration"]
+        make_gate: Callable[[], Block] = partial(DirichletProcessGate, size, mass, mass_prior)
         if design["discount"]:
-            make_gate = partial(PitmanYorGate, size, *design["concentration"], design["discount"])
+            make_gate = partial(PitmanYorGate, size, mass, mass_prior, design["discount"])
         n_rows, n_terms = terms.values.shape
         n_bands = int(np.clip(n_rows / (5 * n_terms), 1, min(size, 8)))
-        return partial(
-            _sampler,
-            partial(Rows, size, data.y, data.lower, data.upper),
-            make_gate,
-            expert_builder(size, terms, design["atoms"]),
-            partial(_random_bands, residuals(terms, data.y), n_bands),
-        )
+        start = partial(_random_bands, residuals(terms, data.y).reshape(n_rows, -1), n_bands)
+        if data.y.ndim == 1:
+            make_rows = partial(Rows, size, data.y, data.lower, data.upper)
+            make_expert = expert_builder(size, terms, design["atoms"])
+            return partial(_sampler, make_rows, make_gate, make_expert, start)
+        make_expert = expert_builder(size, terms, design["atoms"], VectorLinearExpert)
+        return partial(_sampler, vector_rows_builder(size, data), make_gate, make_expert, start)
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         used = np.flatnonzero(draws["weights"].any(axis=(0, 1)))[-1] + 1
-        draws = {name: draws[name][:, :, :used] for name in ("weights", "coef", "variance")}
+        noise = "variance" if "variance" in draws else "covariance"
+        draws = {name: draws[name][:, :, :used] for name in ("weights", "coef", noise)}
+        atoms = Atoms(draws) if noise == "variance" else VectorAtoms(draws)
         weights = draws["weights"].reshape(1, -1, used)
-        return partial(_components, design["encoding"], weights, Atoms(draws))
+        return partial(_components, design["encoding"], weights, atoms)
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
-        weights, coef = draws["weights"], draws["coef"]
+        coef = draws["coef"]
+        weights = draws["weights"][..., : coef.shape[2]]
         source = design["encoding"]["source"]
         used = weights > 0
-        products = (coef[used].T * weights[used]) @ coef[used] / weights.sum()
+        atoms = coef[used].reshape(used.sum(), -1, len(source))
+        lines = (atoms * np.sqrt(weights[used])[:, None, None]).reshape(-1, len(source))
+        products = lines.T @ lines / (weights.sum() * atoms.shape[1])
         squares = np.sum(products * design["term_covariance"] * (source[:, None] == source), axis=1)
         return {
             "term_names_": np.array(design["term_names"], dtype=object),
-            "mean_coef_": np.einsum("cdk,cdkj->cdj", weights, coef),
+            "mean_coef_": np.einsum("cdk,cdk...->cd...", weights, coef),
             "relevance_": np.sqrt(np.bincount(source[1:], squares[1:]).clip(0)),
         }
 
@@ -182,8 +205,11 @@ def _sampler(
 
 def _random_bands(residuals: Floats, n_bands: int, rng: np.random.Generator) -> Ints:
     """Too many components, since a sampler drops one more easily than it finds one."""
-    return np.searchsorted(np.sort(rng.choice(residuals, n_bands - 1)), residuals)
+    scores = residuals @ rng.normal(size=residuals.shape[1])
+    return np.searchsorted(np.sort(rng.choice(scores, n_bands - 1)), scores)
 
 
-def _components(encoding: Plain, weights: Floats, atoms: Atoms, X: Floats) -> Components:
+def _components(
+    encoding: Plain, weights: Floats, atoms: Atoms | VectorAtoms, X: Floats
+) -> Components:
     return weights, *atoms(features(encoding, X))

@@ -39,7 +39,7 @@ cdef class LinearExpert(Expert):
     def __init__(self, n_components, features, Gaps gaps, prior):
         self.features, self.gaps = features, gaps
         self.has_gaps = gaps is not None and gaps.n_patterns > 1
-        d = self.d = len(features)
+        d = self.d = len(prior["mean"])
 
         self.prior_mean, self.prior_scale = prior["mean"], prior["scale"]
         self.learns_mean = prior["mean_variance"] is not None

@@ -1,0 +1,3 @@
+from bnpreg._samplers.experts.linear import LinearExpert
+
+class VectorLinearExpert(LinearExpert): ...

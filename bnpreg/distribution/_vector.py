@@ -1,0 +1,192 @@
+"""Mixtures of multivariate normals, for responses of several columns."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bnpreg._typing import Components, Floats
+from bnpreg.distribution._base import TILE_FLOATS, Distribution, read_points
+from bnpreg.distribution._normal import LOG_2PI, TYPICAL_COMPONENTS, NormalMixture
+
+
+class VectorNormalMixture:
+    """The joint distributions of q responses for n rows, averaged over posterior draws.
+
+    :meth:`marginal` gives the full :class:`Distribution` of one response. Indexing selects rows.
+
+    Parameters
+    ----------
+    components : callable
+        From a few rows of `X` to their weights, means and covariances, broadcastable to
+        (rows, draws, components) followed by (), (q,) and (q, q).
+    X : ndarray of shape (n, ...)
+    n_draws, n_responses : int
+    n_jobs : int, optional
+        The number of joblib workers of the marginals.
+    """
+
+    def __init__(
+        self,
+        components: Callable[[Floats], Components],
+        X: Floats,
+        n_draws: int,
+        n_responses: int,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._components, self._X = components, X
+        self.n_draws, self.n_responses, self.n_jobs = n_draws, n_responses, n_jobs
+
+    def __len__(self) -> int:
+        return len(self._X)
+
+    def __getitem__(self, rows: Any) -> "VectorNormalMixture":
+        positions = np.atleast_1d(np.arange(len(self))[rows])
+        if positions.ndim != 1:
+            raise IndexError("A distribution has one axis, its rows.")
+        return VectorNormalMixture(
+            self._components, self._X[positions], self.n_draws, self.n_responses, self.n_jobs
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<VectorNormalMixture distribution: {len(self)} rows, {self.n_responses} responses, "
+            f"{self.n_draws} draws>"
+        )
+
+    def marginal(self, response: int) -> Distribution:
+        """The distribution of the response in this column of y."""
+        if not isinstance(response, Integral) or not 0 <= response < self.n_responses:
+            raise ValueError(
+                f"response must be a position from 0 to {self.n_responses - 1}, not {response!r}."
+            )
+        components = partial(_marginal, self._components, response)
+        return NormalMixture(components, self._X, self.n_draws, self.n_jobs)
+
+    def logpdf(self, y: ArrayLike) -> Floats:
+        """The joint log density at one point, or at one for each row; of shape (n,)."""
+        points, shape = _read_finite(y, "y"), (len(self), self.n_responses)
+        if points.shape not in (shape, shape[1:]):
+            raise ValueError(f"y must have shape {shape} or {shape[1:]}, not {points.shape}.")
+        return self._map(_log_density, np.broadcast_to(points, shape)[:, None])[:, 0]
+
+    def pdf(self, y: ArrayLike) -> Floats:
+        """The exponential of :meth:`logpdf`."""
+        return np.exp(self.logpdf(y))
+
+    def density(self, grid: ArrayLike) -> Floats:
+        """Every row's joint density at the same points, of shape (m, q); returns (n, m)."""
+        if np.ndim(grid) != 2 or np.shape(grid)[1] != self.n_responses:
+            raise ValueError(
+                f"With {self.n_responses} responses, give a grid of shape (n_points, "
+                f"{self.n_responses}), or use marginal(j).density."
+            )
+        points = _read_finite(grid, "grid")
+        return np.exp(self._map(_log_density, np.broadcast_to(points, (len(self), *points.shape))))
+
+    def quantiles(self, levels: ArrayLike) -> Floats:
+        """The quantiles of each marginal, of shape (n, q, levels)."""
+        return np.stack([self.marginal(j).quantiles(levels) for j in range(self.n_responses)], 1)
+
+    def mean(self) -> Floats:
+        """The means, of shape (n, q)."""
+        return self._map(_mean)
+
+    def cov(self) -> Floats:
+        """The covariance matrices, of shape (n, q, q)."""
+        return self._map(_covariance)
+
+    def var(self) -> Floats:
+        """The variances, of shape (n, q)."""
+        return self.cov().diagonal(axis1=1, axis2=2).copy()
+
+    def std(self) -> Floats:
+        """The standard deviations, of shape (n, q)."""
+        return np.sqrt(self.var())
+
+    def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
+        """Random vectors of shape (size, n, q). The rows of one sample share a posterior draw."""
+        if not isinstance(size, Integral) or size < 0:
+            raise ValueError(f"size must be a whole number of samples, not {size!r}.")
+        rng = np.random.default_rng(random_state)
+        sample = partial(_sample, draws=rng.integers(self.n_draws, size=size))
+        normals = rng.normal(size=(len(self), size, self.n_responses))
+        return self._map(sample, rng.random((len(self), size)), normals).swapaxes(0, 1)
+
+    def _map(self, func: Callable[..., Floats], *arrays: Floats) -> Floats:
+        """Stack func(weights, means, covariances, *rows of arrays) over tiles of rows."""
+        if len(self) == 0:
+            raise ValueError("This distribution has no rows.")
+        width = max([self.n_draws, *(array.shape[1] for array in arrays)])
+        step = max(1, TILE_FLOATS // (width * TYPICAL_COMPONENTS * self.n_responses))
+        tiles = (slice(start, start + step) for start in range(0, len(self), step))
+        with np.errstate(divide="ignore", over="ignore", under="ignore"):
+            return np.concatenate(
+                [func(*self._components(self._X[t]), *(a[t] for a in arrays)) for t in tiles]
+            )
+
+
+def _read_finite(values: ArrayLike, name: str) -> Floats:
+    points = read_points(values, name)
+    if np.isinf(points).any():
+        raise ValueError(f"Input {name} contains infinity.")
+    return points
+
+
+def _marginal(components: Callable[[Floats], Components], j: int, X: Floats) -> Components:
+    weights, means, covariances = components(X)
+    return weights, means[..., j], np.sqrt(covariances[..., j, j])
+
+
+def _factor(covariances: Floats) -> Floats:
+    """Lower Cholesky factors; the slight ridge outweighs rounding between collinear responses."""
+    return np.linalg.cholesky(covariances * (1 + 1e-12 * np.eye(covariances.shape[-1])))
+
+
+def _log_density(weights: Floats, means: Floats, covariances: Floats, y: Floats) -> Floats:
+    factor = _factor(covariances)
+    n_draws, q = means.shape[1], means.shape[3]
+    peaks = np.log(weights / n_draws) - q * LOG_2PI / 2
+    peaks = peaks - np.log(factor.diagonal(axis1=3, axis2=4)).sum(axis=3)
+    result = np.empty(y.shape[:2])
+    step = max(1, TILE_FLOATS // means.size)
+    for start in range(0, y.shape[1], step):
+        points = y[:, start : start + step].T[..., None, None]  # (q, points, rows, 1, 1)
+        scores: list[Floats] = []
+        for j in range(q):
+            explained = sum(factor[..., j, i] * scores[i] for i in range(j))
+            error = points[j] - means[..., j] - explained
+            scores.append((error / factor[..., j, j]).clip(-1e150, 1e150))
+        terms = peaks - sum(z * z for z in scores) / 2
+        top = terms.max(axis=(2, 3))
+        total = np.exp(terms - top[..., None, None]).sum(axis=(2, 3))
+        result[:, start : start + step] = (top + np.log(total)).T
+    return result
+
+
+def _mean(weights: Floats, means: Floats, covariances: Floats) -> Floats:
+    return np.einsum("ndk,ndkj->nj", weights, means) / means.shape[1]
+
+
+def _covariance(weights: Floats, means: Floats, covariances: Floats) -> Floats:
+    errors = means - _mean(weights, means, covariances)[:, None, None]
+    between = np.einsum("ndki,ndkj->nij", weights[..., None] * errors, errors)
+    return (between + np.einsum("ndk,ndkij->nij", weights, covariances)) / means.shape[1]
+
+
+def _sample(
+    weights: Floats,
+    means: Floats,
+    covariances: Floats,
+    uniforms: Floats,
+    normals: Floats,
+    draws: Any,
+) -> Floats:
+    bounds = weights.cumsum(axis=2)[:, draws]
+    components = np.sum(bounds <= uniforms[..., None] * bounds[..., -1:], axis=2)
+    chosen = np.arange(len(means))[:, None], draws, components
+    factor = _factor(np.broadcast_to(covariances, (*means.shape, means.shape[3]))[chosen])
+    return means[chosen] + np.einsum("nsij,nsj->nsi", factor, normals)
