@@ -3,12 +3,14 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -63,6 +65,36 @@ class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
     def _learn_gate(self, design: Plain, data: Training, values: Floats) -> Plain:
         """The gate's entries of the design, given the others and the rows' linear terms."""
 
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Plain:
+        """Fit again whenever the full chains outgrow a truncation that a short one did not."""
+        model, resumed = copy(self), self.warm_start and hasattr(self, "draws_")
+        while True:
+            fitted = MixtureRegressor._fit(model, X, y, sample_weight)
+            design = fitted["_design"]
+            shares = self._overflow(design, fitted["draws_"])
+            reached = {name: share for name, share in shares.items() if share > TOLERANCE}
+            larger = {
+                name: tuple(size for size in self._sizes(name) if size > design[name])
+                for name in reached
+            }
+            if resumed or not any(larger.values()):
+                break
+            vars(model)["_truncations"] = {
+                name: larger.get(name) or (design[name],) for name in shares
+            }
+        for name, share in reached.items():
+            warnings.warn(
+                f"{share:.0%} of the rows pass every stick with {name}={design[name]}, so the fit "
+                f"may differ from the infinite model's. Raise {name}.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return fitted
+
+    def _sizes(self, parameter: str) -> tuple[int, ...]:
+        size = getattr(self, parameter)
+        return self._truncations[parameter] if is_auto(size) else (size,)
+
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         in_weights = self._columns("weight_features", data)
         in_atoms = [] if self.atoms == "constant" else self._columns("atom_features", data)
@@ -93,10 +125,7 @@ class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
 
     def _choose_truncation(self, design: Plain, data: Training, rng: np.random.Generator) -> Plain:
         """Raise each "auto" size until a short chain does not reach its end."""
-        untried = {
-            name: list(sizes) if is_auto(getattr(self, name)) else [getattr(self, name)]
-            for name, sizes in self._truncations.items()
-        }
+        untried = {name: list(self._sizes(name)) for name in self._truncations}
         if len(data.y) > PILOT_ROWS:
             data = data.take(rng.choice(len(data.y), PILOT_ROWS, replace=False))
         chosen: Plain = {}
@@ -120,14 +149,6 @@ class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         shares = self._overflow(design, draws)
-        for name, share in shares.items():
-            if share > TOLERANCE:
-                warnings.warn(
-                    f"{share:.0%} of the rows pass every stick with {name}={design[name]}, so the "
-                    f"fit may differ from the infinite model's. Raise {name}.",
-                    ConvergenceWarning,
-                    stacklevel=4,
-                )
         sizes = {f"{name}_": design[name] for name in shares}
         return sizes | {"truncation_error_": max(shares.values())}
 

@@ -47,7 +47,8 @@ def copula_weights(draws: Arrays, features: Floats) -> Floats:
 
 
 def geometric_weights(draws: Arrays, features: Floats) -> Floats:
-    fraction = expit(inner(features, draws["stick_coef"]))
+    floor = draws["min_fraction"][:, None]
+    fraction = floor + (1 - floor) * expit(inner(features, draws["stick_coef"]))
     n_sticks = draws["stick_order"].shape[1] - 1
     return _break(fraction.repeat(n_sticks, axis=2), draws["stick_order"])
 

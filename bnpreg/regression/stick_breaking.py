@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.blocked import Block, Rows
@@ -33,7 +34,7 @@ LINK = "predictor", "stick_scale", "variable_selection"
 PARAMETERS = {
     "probit": LINK,
     "logit": LINK,
-    "geometric": LINK,
+    "geometric": (*LINK, "min_fraction"),
     "copula": ("predictor", *MASS),
     "kernel": ("shared_bandwidth", *MASS),
     "local": ("shared_bandwidth", *MASS),
@@ -66,7 +67,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
     predictor : {"auto", "linear", "spline", "gp"}, default="auto"
         For probit, logit, geometric and copula weights. "spline" adds a natural cubic spline
         for each continuous column, and "gp" a Gaussian process for each and one for all
-        together. "auto" is "gp" for the copula and "linear" otherwise.
+        together. "auto" is "gp" for the copula and "spline" otherwise.
     stick_scale : float, optional
         For probit, logit and geometric weights: the prior standard deviation of the
         predictor's coefficients. It is learned unless given.
@@ -75,6 +76,9 @@ class StickBreakingRegressor(DependentWeightsRegressor):
         atom may leave out any column.
     shared_bandwidth : bool, default=False
         For kernel and local weights: give all sticks the same bandwidths.
+    min_fraction : float, default=0.1
+        For geometric weights: the least value of the fraction, which bounds the weight that a
+        truncation cuts off.
     weight_features, atom_features : array-like, optional
         The columns that weights and atoms depend on, by name, position or mask; all by default.
     concentration : float, optional
@@ -130,6 +134,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
     stick_scale: float | None = None
     variable_selection: bool | str = "auto"
     shared_bandwidth: bool = False
+    min_fraction: float = 0.1
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DependentWeightsRegressor._parameter_constraints,
@@ -138,6 +143,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
         "stick_scale": [POSITIVE, None],
         "variable_selection": [AUTO, "boolean"],
         "shared_bandwidth": ["boolean"],
+        "min_fraction": [Interval(Real, 0, 1, closed="left")],
     }
 
     def _learn_gate(self, design: Plain, data: Training, values: Floats) -> Plain:
@@ -152,7 +158,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
         selects = "variable_selection" in applicable and bool(self.variable_selection)
         kind = self.predictor
         if is_auto(kind):
-            kind = "gp" if self.weights == "copula" else "linear"
+            kind = "gp" if self.weights == "copula" else "spline"
         if kind == "linear" and not self.standardize:
             source = design["encoding"]["source"]
             layout = learn_coordinates(source, values, data, layout["source"], rescale=False)
@@ -162,6 +168,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
             "gate": layout | {"unit_length": self.weights == "copula"},
             "selects": selects,
             "stick_scale": self.stick_scale,
+            "min_fraction": self.min_fraction,
         }
 
     @staticmethod
@@ -186,16 +193,17 @@ def _gate(design: Plain, rows: Rows, features: Floats) -> Block:
         return OrderedGate(rows, features, (2, 2), 2.0, *mass)
     if kind in ("kernel", "local"):
         # A typical kernel reaches a good share of the rows, however many coordinates there are.
-        precision_prior = -np.log(2 * d), 2.0
-        spread = 0.0 if design["shared"] else 1.0
+        spread, precision_prior = 2.0, (-np.log(8 * d), 1.0)
+        if design["shared"]:
+            spread, precision_prior = 0.0, (-np.log(4 * d), 2.0)
         shape = "bell" if kind == "kernel" else "ball"
-        return KernelSticks(rows, features, shape, 1.5, spread, precision_prior, *mass)
+        return KernelSticks(rows, features, shape, 1.0, spread, precision_prior, *mass)
     bounds = design["gate"]["bounds"]
     if kind == "copula":
         return CopulaSticks(rows, features, bounds, *mass)
     priors = design["stick_scale"], (1, 1), INCLUSION_PRIOR if design["selects"] else None
     if kind == "geometric":
-        return GeometricSticks(rows, features, bounds, *priors)
+        return GeometricSticks(rows, features, bounds, design["min_fraction"], *priors)
     return LinkSticks(rows, features, bounds, kind, *priors)
 
 

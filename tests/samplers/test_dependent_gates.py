@@ -176,9 +176,10 @@ class TestProbitWithSelection(TestLogit):
 
 class TestGeometric(TestLogit):
     kind, n_predictors, selects = "geometric", 1, True
+    link = staticmethod(lambda index: 0.2 + 0.8 * special.expit(index))
 
     def make_gate(self, rows, features, wrong):
-        return GeometricSticks(rows, features, BOUNDS, *self.priors(wrong))
+        return GeometricSticks(rows, features, BOUNDS, 0.2, *self.priors(wrong))
 
 
 class TestCopula(TestLogit):

@@ -31,6 +31,7 @@ class GeometricSticks(LinkSticks):
         rows: Rows,
         features: Floats,
         bounds: Ints,
+        floor: float,
         scale: float | None,
         scale_prior: tuple[float, float],
         inclusion_prior: float | None,

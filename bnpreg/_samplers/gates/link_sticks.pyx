@@ -57,7 +57,7 @@ cdef class LinkSticks(Sticks):
             raise ValueError(f"A block takes fewer than {MAX_BLOCK} columns.")
         self.bounds = bounds
         self.shape = {"logit": LOGIT, "probit": PROBIT, "copula": COPULA}[link]
-        self.link_parameter = np.ones(1)
+        self.link_parameter = np.zeros(1)
         count = self.n_predictors()
         self.coef = self.variable("stick_coef", np.zeros((count, len(features))), record=True)
         self.learns_scale = scale is None
@@ -274,18 +274,24 @@ cdef class CopulaSticks(LinkSticks):
 cdef class GeometricSticks(LinkSticks):
     """All sticks share one fraction, so w_h(x) = λ(x) (1 - λ(x))^(h-1).
 
-    Given the labels, λ has a binomial likelihood: each row passes some sticks and stops at one.
+    λ is a logistic function that rises from `floor` to 1, so (1 - floor)^h bounds what h sticks
+    leave. Given the labels, it has a binomial likelihood: each row passes some sticks and stops
+    at one.
     """
 
     cdef double[::1] stops, passes, positions
 
-    def __init__(self, Rows rows, features, bounds, scale, scale_prior, inclusion_prior):
+    def __init__(self, Rows rows, features, bounds, floor, scale, scale_prior, inclusion_prior):
         super().__init__(rows, features, bounds, "logit", scale, scale_prior, inclusion_prior)
+        self.link_parameter[0] = floor
         self.stops, self.passes = aligned_zeros((2, features.shape[1]))
         self.positions = np.zeros(rows.n_components)
 
     def n_predictors(self):
         return 1
+
+    def draw(self, Rows rows, rng):
+        return super().draw(rows, rng) | {"min_fraction": np.array(self.link_parameter[0])}
 
     cdef void fractions(self, Py_ssize_t k, const double* features,
                         Py_ssize_t width) noexcept nogil:
@@ -293,7 +299,7 @@ cdef class GeometricSticks(LinkSticks):
 
     cdef double evaluate(self, const double* predictor, double* score) noexcept nogil:
         self.stick_loops.fractions(
-            LOGIT, 1, predictor, self.width, &self.v[0], &self.rest[0], score
+            LOGIT, self.link_parameter[0], predictor, self.width, &self.v[0], &self.rest[0], score
         )
         return self.stick_loops.log_binomial(
             &self.v[0], &self.rest[0], &self.stops[0], &self.passes[0], self.width, score

@@ -3,7 +3,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 
 # How a stick's fraction V depends on an index t and a parameter c.
 cdef enum Shape:
-    LOGIT  # 1 / (1 + exp(-t))
+    LOGIT  # c + (1 - c) / (1 + exp(-t))
     PROBIT  # Φ(t)
     COPULA  # 1 - Φ(-t)^(1 / c)
     BELL  # c exp(-t)

@@ -40,9 +40,10 @@ cdef void fractions(Shape shape, double c, const double* index, Py_ssize_t n,
         for i in range(n):
             small = vector_exp(-min(max(index[i], -200.0), 200.0))
             large = 1 / (1 + small)
-            v[i] = large
-            rest[i] = small * large
-            slope[i] = small * large * large
+            small *= (1 - c) * large
+            v[i] = c + (1 - c) * large
+            rest[i] = small
+            slope[i] = small * large
     elif shape == PROBIT or shape == COPULA:
         for i in range(n):
             t = index[i]

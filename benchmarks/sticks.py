@@ -1,0 +1,118 @@
+"""The stick-breaking family against LDDP, BART and the R package LSBP.
+
+python benchmarks/sticks.py PATH_TO_SHARED [workload] [dde] [efficiency]
+
+Times are CPU seconds on one core. LSBP's recorded speed is rescaled by the workload's yardstick.
+"""
+
+import sys
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy.interpolate import CubicSpline
+from threadpoolctl import threadpool_limits
+
+import bnpreg
+from bnpreg import StickBreakingRegressor
+
+WEIGHTS = "probit", "logit", "kernel", "local", "order", "geometric", "copula"
+# Rigon and Durante's logit model, as LSBP fits it.
+LSBP = {
+    "weights": "logit",
+    "predictor": "linear",
+    "variable_selection": False,
+    "stick_scale": 1.0,
+    "max_components": 20,
+    "coef_mean": 0,
+    "coef_mean_variance": None,
+    "coef_scale": 1,
+    "coef_df": None,
+    "variance_shape": 1,
+    "variance_rate": 1,
+    "y_transform": None,
+    "resolution": None,
+    "random_state": 0,
+}
+
+
+def timed_fit(model, X, y):
+    start = process_time()
+    model.fit(X, y)
+    return process_time() - start
+
+
+def compare_defaults(shared, workload):
+    (X, y), (X_new, y_new) = workload.make(2000, 5), workload.make(5000, 5, seed=1)
+    truth = [workload.true_density([x], [value]) for x, value in zip(X_new, y_new, strict=True)]
+    print(f"{'truth':10} log score {np.log(truth).mean():.3f}")
+    models = {"BART": bnpreg.baselines.BARTRegressor(), "LDDP": bnpreg.LDDPRegressor()}
+    models |= {weights: StickBreakingRegressor(weights=weights) for weights in WEIGHTS}
+    models["weighted"] = bnpreg.WeightedMixtureRegressor()
+    models["enriched"] = bnpreg.EnrichedDPRegressor()
+    for name, model in models.items():
+        seconds = timed_fit(model.set_params(random_state=0), X, y)
+        score = model.predict_distribution(X_new).logpdf(y_new).mean()
+        print(f"{name:10} log score {score:.3f}, fit {seconds:.1f} s", flush=True)
+
+
+def compare_risk_curve(shared, workload):
+    data = pd.read_csv(shared / "data/dde.csv")
+    reference = pd.read_csv(shared / "reference/dde_lsbp.csv")
+    knots, basis = reference[reference["knot"] == 1], ["b1", "b2", "b3", "b4", "b5"]
+    splines = CubicSpline(knots["DDE"], knots[basis], bc_type="natural")
+    mean, sd = data.mean(), data.std()
+
+    def table(dde):
+        return pd.DataFrame(splines(dde), columns=basis).assign(DDE=(dde - mean.DDE) / sd.DDE)
+
+    model = StickBreakingRegressor(
+        weight_features=basis, atom_features=["DDE"], standardize=False, n_draws=1000, **LSBP
+    )
+    model.fit(table(data["DDE"]), (data["GAD"] - mean.GAD) / sd.GAD)
+    risks = model.predict_distribution(table(reference["DDE"])).draws.cdf((259 - mean.GAD) / sd.GAD)
+    error = np.abs(risks.mean(axis=0) - reference["probability"]).max()
+    bands = np.quantile(risks, [0.025, 0.975], axis=0).T - reference[["lower", "upper"]].to_numpy()
+    print(f"DDE risk: largest difference {error:.4f}; of the bands, {np.abs(bands).max():.4f}")
+
+
+def compare_efficiency(shared, workload):
+    """The median effective sample size of six densities, per second of a fit with its warm-up."""
+    peers = pd.read_csv(shared / "reference/peer_speed.csv").query("package == 'LSBP'")
+    yardstick = workload.yardstick()
+    for peer in peers.itertuples():
+        rows = np.full((6, peer.p), 0.5)
+        rows[:, 0] = x1 = np.repeat([0.25, 0.5, 0.75], 2)
+        shift = 0.25 * (peer.p > 1)
+        means = np.where(np.arange(6) % 2, x1**4 - shift, x1 + shift)
+        model = StickBreakingRegressor(n_chains=1, n_warmup=300, n_draws=3000, thin=1, **LSBP)
+        seconds = timed_fit(model, *workload.make(peer.n, peer.p))
+        densities = model.predict_distribution(rows).draws.pdf(means)
+        ess = np.median([array_stats.ess(draws[None], method="mean") for draws in densities.T])
+        theirs = peer.ess_per_s * peer.yardstick_s / yardstick
+        print(
+            f"({peer.n}, {peer.p}): {ess:.0f} effective draws in {seconds:.1f} s, "
+            f"{ess / seconds:.0f} per second against LSBP's {theirs:.1f} "
+            f"({peer.ess_per_s:g} as recorded): {ess / seconds / theirs:.1f} times",
+            flush=True,
+        )
+
+
+def main(shared, *names):
+    sys.path.insert(0, str(Path(shared) / "reference"))
+    import workload
+
+    parts = {
+        "workload": compare_defaults,
+        "dde": compare_risk_curve,
+        "efficiency": compare_efficiency,
+    }
+    for name in names or parts:
+        parts[name](Path(shared), workload)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main(*sys.argv[1:])
