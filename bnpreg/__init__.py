@@ -20,7 +20,9 @@ from bnpreg.ensemble import StackingDensityRegressor
 from bnpreg.regression.conditional import ConditionalDensityRegressor
 from bnpreg.regression.enriched import EnrichedDPRegressor
 from bnpreg.regression.lddp import LDDPRegressor
+from bnpreg.regression.ppmx import PPMxRegressor
 from bnpreg.regression.stick_breaking import StickBreakingRegressor
+from bnpreg.regression.vdlreg import VDLRegRegressor
 from bnpreg.regression.weighted import WeightedMixtureRegressor
 
 __all__ = [
@@ -29,8 +31,10 @@ __all__ = [
     "EnrichedDPRegressor",
     "ExtrapolationWarning",
     "LDDPRegressor",
+    "PPMxRegressor",
     "StackingDensityRegressor",
     "StickBreakingRegressor",
+    "VDLRegRegressor",
     "WeightedMixtureRegressor",
     "baselines",
     "censored",

@@ -59,3 +59,18 @@ cdef inline double vector_log(double x) noexcept nogil:
     cdef double series = 1 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t * (
         1.0 / 9 + t * (1.0 / 11 + t * (1.0 / 13 + t * (1.0 / 15)))))))
     return (exponent - 4503599627371519.0) * 0.6931471805599453 + 2 * s * series
+
+
+cdef inline float vector_logf(float x) noexcept nogil:
+    """log(x) to single precision, for positive normal x."""
+    cdef int32_t bits, exponent
+    cdef float mantissa
+    memcpy(&bits, &x, 4)
+    bits -= 0x3F3504F3
+    exponent = bits >> 23
+    bits = (bits & 0x007FFFFF) + 0x3F3504F3
+    memcpy(&mantissa, &bits, 4)
+    cdef float s = (mantissa - <float>1) / (mantissa + <float>1)
+    cdef float t = s * s
+    return <float>exponent * <float>0.693147181 + s * (
+        <float>2 + t * (<float>(2.0 / 3) + t * (<float>0.4 + t * <float>(2.0 / 7))))

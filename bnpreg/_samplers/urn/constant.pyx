@@ -1,0 +1,86 @@
+"""PPMx's expert: one normal for each cluster."""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport fmax, log
+from numpy.random cimport bitgen_t
+
+from bnpreg._samplers.loops.clusters cimport CENTRE, CURVATURE, LANES, OFFSET
+from bnpreg._samplers.urn.driver cimport Expert, slot_terms
+from bnpreg._samplers.urn.priors cimport MeanPrior, NoisePrior
+
+cdef enum:  # statistics, of the responses less `origin`
+    SUM = 0
+    SQUARES = 1
+
+cdef enum:  # parameters
+    VARIANCE = 0
+    MEAN = 1
+
+
+@cython.final
+cdef class ConstantExpert(Expert):
+    """y ~ N(μ_k, σ_k²), with μ_k integrated out while rows move.
+
+    `origin` is any typical response; it keeps sums of squares and single precision accurate.
+    """
+
+    cdef NoisePrior noise
+    cdef MeanPrior means
+    cdef double origin
+
+    def __init__(self, NoisePrior noise, MeanPrior means, origin=0.0):
+        Expert.__init__(self, 2, 3, 2)
+        self.noise, self.means, self.origin = noise, means, origin
+        for prior in noise, means:
+            self.adopt(prior)
+
+    def draw(self, rng):
+        variances, means = np.array(self.parameters[:self.partition.n_slots].T)
+        means[self.partition.candidate] = self.means.centre[0]
+        variances[self.partition.candidate] += self.means.variance[0]
+        return Expert.draw(self, rng) | {"means": means, "variances": variances}
+
+    cdef void draw_prior(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
+        self.parameters[k, VARIANCE] = self.noise.draw_prior(rng)
+
+    cdef void count(self, Py_ssize_t i, Py_ssize_t k, double sign) noexcept nogil:
+        cdef double y = self.partition.y[i] - self.origin
+        self.statistics[k, SUM] += sign * y
+        self.statistics[k, SQUARES] += sign * y * y
+
+    cdef void refresh(self, Py_ssize_t k) noexcept nogil:
+        cdef float* term = slot_terms(self.table, k)
+        cdef double variance = self.parameters[k, VARIANCE], spread = self.means.variance[0]
+        cdef double inverse = 1 / (variance + self.partition.sizes[k] * spread)
+        term[CENTRE * LANES] = inverse * (
+            variance * (self.means.centre[0] - self.origin) + spread * self.statistics[k, SUM]
+        )
+        variance *= 1 + spread * inverse
+        term[CURVATURE * LANES] = 0.5 / variance
+        term[OFFSET * LANES] = -0.5 * log(variance)
+
+    cdef int score(self, Py_ssize_t i, float* log_w) except -1 nogil:
+        cdef double y = self.partition.y[i] - self.origin
+        self.loops.add_quadratics(&y, 1, self.table, self.partition.n_blocks, log_w)
+        return 0
+
+    cdef int update(self, bitgen_t* rng) except -1 nogil:
+        cdef Py_ssize_t i, k
+        cdef double n, total, mean, variance, squares
+        for k in range(self.partition.n_slots):
+            n, total = self.partition.sizes[k], self.statistics[k, SUM]
+            if n:
+                variance = self.parameters[k, VARIANCE]
+                mean = self.means.draw_posterior(self.origin + total / n, variance / n, rng)
+                squares = fmax(self.statistics[k, SQUARES] - total * total / n, 0)
+                squares += n * (self.origin + total / n - mean) ** 2
+                self.parameters[k, MEAN] = mean
+                self.parameters[k, VARIANCE] = self.noise.draw_posterior(variance, n, squares, rng)
+        self.noise.pool(rng)
+        self.means.pool(rng)
+        for i in range(self.partition.n_rows):
+            k = self.partition.labels[i]
+            self.draw_response(i, self.parameters[k, MEAN], self.parameters[k, VARIANCE], rng)
+        return 0

@@ -1,0 +1,8 @@
+from typing import final
+
+from bnpreg._samplers.urn.driver import Expert, Similarity
+from bnpreg._samplers.urn.priors import NoisePrior
+
+@final
+class LinearExpert(Expert):
+    def __init__(self, similarity: Similarity, noise: NoisePrior, n_slopes: int) -> None: ...

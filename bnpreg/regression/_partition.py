@@ -1,0 +1,219 @@
+"""What the product partition regressors share: all but their experts."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.utils._param_validation import StrOptions
+
+from bnpreg._inputs import Training
+from bnpreg._samplers.sampler import Sampler
+from bnpreg._samplers.urn.driver import Expert, Similarity, UrnSampler
+from bnpreg._samplers.urn.normal import LearnedSimilarity
+from bnpreg._typing import Arrays, Components, Floats, Plain
+from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression._partition_mixture import PartitionMixture
+from bnpreg.regression._priors import (
+    AUTO,
+    CONCENTRATION_CONSTRAINTS,
+    POSITIVE,
+    fixed_or_gamma,
+    is_auto,
+    prior_vector,
+)
+from bnpreg.regression._relevance import features, learn_features, normal_scores, starting_logits
+from bnpreg.regression._similarities import (
+    SIMILARITY_CONSTRAINTS,
+    SimilarityPriors,
+    similarity_builder,
+)
+
+N_PROBES = 64
+N_PROBE_DRAWS = 2  # per chain
+
+ExpertBuilder = Callable[[list[Similarity]], Expert]
+"""From a chain's similarities, the learned one first, to its expert."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PartitionRegressor(SimilarityPriors, MixtureRegressor):
+    """A regression on a random partition whose prior favours clusters of similar rows."""
+
+    n_chains: int | str = "auto"
+    n_warmup: int | str = "auto"
+    n_draws: int | str = "auto"
+    thin: int | str = "auto"
+    relevance: Any = None
+    cohesion: str = "dp"
+    concentration: float | None = None
+    concentration_prior: Any = "auto"
+    sd_max: float | None = None
+    mean_prior: Any = "auto"
+    mean_sd_max: float | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MixtureRegressor._parameter_constraints,
+        **SIMILARITY_CONSTRAINTS,
+        **CONCENTRATION_CONSTRAINTS,
+        "relevance": [Real, "array-like", None],
+        "cohesion": [StrOptions({"dp", "uniform"})],
+        "sd_max": [POSITIVE, None],
+        "mean_prior": ["array-like", AUTO],
+        "mean_sd_max": [POSITIVE, None],
+    }
+    _typical_relevance: ClassVar[float]
+
+    @abstractmethod
+    def _expert_design(self, data: Training, kinds: list[Any]) -> tuple[Plain, set[str]]:
+        """The expert's part of the design, and the similarity settings that it borrows."""
+
+    @staticmethod
+    @abstractmethod
+    def _expert_builder(design: Plain, data: Training) -> ExpertBuilder:
+        """Prepare the data once; return a cheap, picklable function."""
+
+    def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
+        kinds = self._similarity_kinds(data)
+        design, borrowed = self._expert_design(data, kinds)
+        learned = np.flatnonzero([kind == "learned" for kind in kinds])
+        if len(learned):
+            design["features"] = learn_features(data.X, data.n_levels, learned, data.y)
+        return design | {
+            "similarities": self._fixed_similarities(data, kinds, borrowed),
+            "relevance": self._given_relevance(len(kinds), bool(len(learned))),
+            "typical_relevance": self._typical_relevance,
+            "seed": int(rng.integers(2**63)),
+            "concentration": self._concentration(kinds),
+            "uniform_cohesion": self.cohesion == "uniform",
+            "probes": data.X[rng.permutation(len(data.y))[:N_PROBES]],
+        }
+
+    def _given_relevance(self, n_columns: int, applies: bool) -> Floats | None:
+        if self.relevance is None:
+            return None
+        if not applies:
+            raise ValueError("relevance applies only to similarity='learned'.")
+        given = np.asarray(self.relevance)
+        if (
+            given.dtype.kind not in "iuf"
+            or given.shape not in ((), (n_columns,))
+            or not np.all((given >= 0) & (given < 1))
+        ):
+            raise ValueError(
+                f"relevance must be one number in [0, 1), or one for each of the {n_columns} "
+                f"columns; got {self.relevance!r}."
+            )
+        return np.broadcast_to(given, n_columns).astype(float)
+
+    def _concentration(self, kinds: list[Any]) -> tuple[float, tuple[float, float] | None]:
+        """M and its prior. It can be learned only where the similarities are a law for x."""
+        is_law = all(kind in ("learned", "auxiliary") for kind in kinds) and not self.coarsening
+        given, prior = fixed_or_gamma(self, "concentration", (2, 1))
+        if given is not None:
+            return given, None
+        if is_law and self.cohesion == "dp":
+            return 5.0, prior
+        if not is_auto(self.concentration_prior):
+            raise ValueError(
+                "concentration_prior needs cohesion='dp', and learned or auxiliary similarities "
+                "without coarsening."
+            )
+        return 1.0, None
+
+    def _mean_prior(self, data: Training) -> tuple[float, float, float | None]:
+        """The mean and variance of μ0, and the bound on σ0."""
+        auto = np.array([data.y.mean(), 4 * (data.y.var() or 1)])
+        mean, variance = prior_vector(self, "mean_prior", auto, positive=False).tolist()
+        if variance <= 0:
+            raise ValueError(f"mean_prior needs a positive variance; got {self.mean_prior!r}.")
+        return mean, variance, self.mean_sd_max
+
+    def _run_lengths(self, data: Training) -> dict[str, int]:
+        if self.relevance is not None or "learned" not in self._similarity_kinds(data):
+            return {"n_chains": 4, "n_warmup": 300, "n_draws": 50, "thin": 4}
+        # Chains learn different relevances, so many short ones predict better than few long.
+        return {"n_chains": 8, "n_warmup": 80, "n_draws": 20, "thin": 2}
+
+    @classmethod
+    def _sampler_builder(cls, design: Plain, data: Training) -> Callable[[int], Sampler]:
+        views = []
+        if "features" in design:
+            views = [features(design["features"], data.X)]
+            if design["relevance"] is None:
+                views.append(normal_scores(design["features"], views[0]))
+        fixed = [similarity_builder(*family, data.X) for family in design["similarities"].items()]
+        responses = data.y, data.lower, data.upper
+        return partial(_sampler, design, views, fixed, cls._expert_builder(design, data), responses)
+
+    @staticmethod
+    def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
+        return PartitionMixture(design, draws)
+
+    def _summarize(self, design: Plain, draws: Arrays) -> Plain:
+        adapted = "features" in design and design["relevance"] is None
+        summary = {
+            "chains_share_model_": not adapted,
+            "feature_importances_": _importances(design, draws),
+        }
+        if "features" in design:
+            relevances = np.full((design["probes"].shape[1], len(draws["view"])), np.nan)
+            by_feature = expit(draws["relevance_logits"][:, -1]).T
+            np.fmax.at(relevances, design["features"]["source"], by_feature)
+            summary["relevances_"] = relevances.T
+        return summary
+
+
+def _sampler(
+    design: Plain,
+    views: list[Floats],
+    fixed: list[Callable[[], Similarity]],
+    make_expert: ExpertBuilder,
+    responses: tuple[Floats, Floats, Floats],
+    chain: int,
+) -> Sampler:
+    similarities, view = [make() for make in fixed], 0
+    if views:
+        view, given, rules = chain % len(views), design["relevance"], design["features"]
+        if given is None:
+            rng = np.random.default_rng([design["seed"], chain])
+            logits = starting_logits(rules, design["typical_relevance"], rng)
+        else:
+            logits = logit(given[rules["source"]])
+        similarities.insert(0, LearnedSimilarity(views[view], logits, adapts=given is None))
+    concentration, prior = design["concentration"]
+    sampler = UrnSampler(
+        similarities,
+        make_expert(similarities),
+        *responses,
+        concentration=concentration,
+        concentration_prior=prior,
+        uniform_cohesion=design["uniform_cohesion"],
+        draws_weights=bool(views),
+    )
+    sampler.variable("view", view, record=True, dtype=np.int8)
+    return sampler
+
+
+def _importances(design: Plain, draws: Arrays) -> Floats:
+    """Each column's share of the change in predictions when it alone is hidden."""
+    probes = design["probes"]
+    stride = -(-draws["view"].shape[1] // N_PROBE_DRAWS)
+    mixture = PartitionMixture(design, {name: v[:, ::-stride] for name, v in draws.items()})
+
+    def moments(X: Floats) -> Floats:
+        weights, means, sds = mixture(X)
+        mean = np.sum(weights * means, axis=2).mean(axis=1)
+        spread = sds**2 + (means - mean[:, None, None]) ** 2
+        return np.stack([mean, np.sqrt(np.sum(weights * spread, axis=2).mean(axis=1))])
+
+    whole, changes = moments(probes), np.zeros(probes.shape[1])
+    for j in range(len(changes)):
+        hidden = probes.copy()
+        hidden[:, j] = np.nan
+        changes[j] = np.sum((moments(hidden) - whole) ** 2)
+    return changes / changes.sum() if changes.any() else np.full(len(changes), 1 / len(changes))

@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+from battery.estimators import SHORT, EstimatorBattery, coverage
+from battery.tables import simulate
+from numpy.testing import assert_allclose
+
+from bnpreg import PPMxRegressor, VDLRegRegressor
+
+BOTH = pytest.mark.parametrize("model", [PPMxRegressor, VDLRegRegressor])
+
+
+class TestPPMx(EstimatorBattery):
+    estimator = PPMxRegressor()
+
+
+class TestVDLReg(EstimatorBattery):
+    estimator = VDLRegRegressor()
+
+
+@pytest.mark.slow
+class TestPublishedVDLReg(EstimatorBattery):
+    estimator = VDLRegRegressor(
+        slope_prior="dirichlet_laplace", similarity="auxiliary", similarity_df=4, n_chains=2, thin=1
+    )
+
+
+def curve(rng, n, p):
+    X = rng.normal(size=(n, p))
+    mean = 2 * np.abs(X[:, 1]) + X[:, -1]
+    return X, rng.normal(mean, 0.3), mean
+
+
+@BOTH
+def test_the_truth_and_its_columns_are_recovered(model, rng):
+    X, y, _ = curve(rng, 400, 6)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    fitted = model(n_chains=4, random_state=0).fit(X, y)
+    X, y, mean = curve(rng, 300, 6)
+    assert np.abs(fitted.predict(X) - mean).mean() < 0.25 * np.abs(mean - mean.mean()).mean()
+    assert fitted.feature_importances_[[1, 5]].sum() > 0.95
+    assert fitted.feature_importances_.sum() == pytest.approx(1)
+    assert fitted.relevances_.mean(axis=0).argmax() == 1
+    assert not fitted.chains_share_model_
+    X[rng.random(X.shape) < 0.2] = np.nan
+    assert 0.85 < coverage(fitted, X, y) < 0.98
+
+
+@BOTH
+def test_two_columns_are_found_among_a_hundred(model, rng):
+    fitted = model(n_chains=2, n_warmup=30, n_draws=5, random_state=0).fit(
+        *curve(rng, 300, 100)[:2]
+    )
+    assert fitted.feature_importances_[[1, 99]].sum() > 0.9
+    assert fitted.score(*curve(rng, 200, 100)[:2]) > 0.75
+
+
+def test_a_line_without_noise_is_fitted_closely(rng):
+    X = rng.normal(size=(100, 3))
+    model = VDLRegRegressor(n_chains=1, n_warmup=300, y_transform=None, random_state=0)
+    assert_allclose(model.fit(X, X @ [1, 2, 3]).predict(X), X @ [1, 2, 3], atol=0.03)
+
+
+def test_given_relevances_stay_and_chains_share_a_model():
+    model = PPMxRegressor(**SHORT, relevance=[0.9, 0, 0.5]).fit(*simulate(40))
+    assert_allclose(model.relevances_, [[0.9, 0, 0.5]] * 2)
+    assert model.chains_share_model_
+    assert model.feature_importances_[1] < 1e-8
+
+
+def test_a_callable_sees_observed_values_as_given():
+    table = pd.DataFrame({"age": [30, 40, None, 60], "town": ["u", None, "v", "u"]})
+    seen = {"age": set(), "town": set()}
+
+    def recorder(name):
+        return lambda values: seen[name].update(values.tolist()) or 0.0
+
+    PPMxRegressor(**SHORT, similarity={name: recorder(name) for name in seen}).fit(
+        table, [1, 2, 3, 4]
+    )
+    assert_allclose(sorted(seen["age"]), [30, 40, 60])
+    assert seen["town"] == {"u", "v"}
+
+
+def test_many_rows_with_many_clusters_are_predicted_as_if_alone(rng):
+    X = rng.normal(size=(300, 4))
+    model = PPMxRegressor(**SHORT, relevance=0.99, random_state=0).fit(X, X[:, 0])
+    rows = np.vstack([X[:40], np.full((1, 4), np.nan)])
+    assert model.draws_["weights"].shape[2] > 100
+    assert_allclose(model.predict(rows)[[3, 40]], [model.predict(rows[[i]])[0] for i in (3, 40)])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (PPMxRegressor(similarity="mode"), "column 'a'"),
+        (PPMxRegressor(similarity={"z": "gower"}), "'z'"),
+        (PPMxRegressor(similarity={"a": "normal"}), "column 'a'"),
+        (PPMxRegressor(similarity={"b": lambda values: np.nan}), "column 'b'"),
+        (PPMxRegressor(similarity={"b": lambda values: values}), "column 'b'"),
+        (PPMxRegressor(similarity_variance=1.0), "similarity_variance does not apply"),
+        (PPMxRegressor(similarity="gower", similarity_df=2), "similarity_df does not apply"),
+        (PPMxRegressor(similarity="auxiliary", similarity_kappa=2), "similarity_kappa does not"),
+        (PPMxRegressor(similarity="auxiliary", relevance=0.5), "relevance applies only"),
+        (PPMxRegressor(relevance=1.0), "relevance must be"),
+        (PPMxRegressor(relevance=[0.5, 0.5]), "relevance must be"),
+        (PPMxRegressor(coarsening=True), "coarsening does not apply"),
+        (PPMxRegressor(cohesion="uniform", concentration_prior=(1, 1)), "concentration_prior"),
+        (PPMxRegressor(mean_prior=(0, 0)), "mean_prior"),
+        (VDLRegRegressor(similarity="auxiliary"), "slope_prior"),
+        (VDLRegRegressor(shrinkage=1.0), "shrinkage applies only"),
+        (VDLRegRegressor(mean_sd_max=1.0), "mean_sd_max applies only"),
+    ],
+)
+def test_parameters_that_do_not_fit_are_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**SHORT).fit(*simulate(20))
+
+
+def test_similarities_that_compare_rows_have_limits(rng):
+    model = PPMxRegressor(**SHORT, similarity="gower", random_state=0)
+    with pytest.raises(ValueError, match="20,000 rows"):
+        model.fit(rng.normal(size=(20_001, 1)), rng.normal(size=20_001))
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit(*simulate(20), sample_weight=np.full(20, 0.5))
