@@ -97,6 +97,9 @@ class GroupedRegressor(MixtureRegressor):
     def _group_columns(self) -> Sequence[str | int]:
         return () if self.group is None else (self.group,)
 
+    def _truncation(self, design: Plain) -> int:
+        return _n_components(design)
+
     def _masses(self, **automatic: tuple[float, float]) -> Plain:
         """Each named mass, None if it is learned, and its gamma prior."""
         prior: Plain = {}
@@ -112,7 +115,7 @@ class GroupedRegressor(MixtureRegressor):
             raise ValueError(f"The group column {self.group!r} has no values.")
         encoding = learn_encoding(data, np.flatnonzero(~is_group).tolist())
         terms = features(encoding, data.X)
-        design = self._gate_design(len(levels)) | {
+        design: Plain = self._gate_design(len(levels)) | {
             "column": column,
             "groups": levels,
             "encoding": encoding,

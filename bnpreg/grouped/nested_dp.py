@@ -1,6 +1,7 @@
 """The nested and the semi-hierarchical Dirichlet process."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._samplers.gates.nested import NestedGate
 from bnpreg._typing import Arrays, Floats, Ints, Plain
 from bnpreg.grouped._base import SIZE, GroupedLinearRegressor, SortedRows, mass_constraints
+from bnpreg.posterior import coclustering, partition
 from bnpreg.regression._priors import is_auto
 
 
@@ -66,7 +68,7 @@ class NestedDPRegressor(GroupedLinearRegressor):
     term_names_ : ndarray of shape (n_terms,)
         What each coefficient multiplies.
     group_labels_ : ndarray of shape (n_groups,)
-        The cluster of each group, in the sampled clustering closest to all the others.
+        One clustering of the groups, chosen as by :func:`bnpreg.posterior.partition`.
     draws_ : dict of ndarray
         The "cluster" of each group, "weights" of each cluster, "coef" and "variance" of each
         component, the masses and "own_share" (κ), with leading axes (chain, draw).
@@ -126,8 +128,7 @@ class NestedDPRegressor(GroupedLinearRegressor):
         return clusters[groups] * design["n_own"] + rows.bands(design["n_own"], rng)
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
-        clusters = draws["cluster"].reshape(-1, len(design["groups"]))
-        labels = _central_partition(clusters, design["n_units"])
+        labels = partition(SimpleNamespace(label_draws_=draws["cluster"]))
         return super()._summarize(design, draws) | {"group_labels_": labels}
 
     def group_coclustering(self) -> Floats:
@@ -139,19 +140,4 @@ class NestedDPRegressor(GroupedLinearRegressor):
             In the order of `groups_`.
         """
         check_is_fitted(self, "draws_")
-        clusters = self.draws_["cluster"].reshape(-1, len(self._design["groups"]))
-        return sum(draw[:, None] == draw for draw in clusters) / len(clusters)
-
-
-def _central_partition(clusters: Ints, size: int) -> Ints:
-    """The draw that disagrees with the others on the fewest pairs of groups (Binder's loss)."""
-    clusters = clusters[:: -(-len(clusters) // 50)]
-
-    def pairs(labels: Ints) -> float:
-        return np.sum(np.bincount(labels) ** 2)
-
-    losses = [pairs(a) - 2 * np.mean([pairs(a * size + b) for b in clusters]) for a in clusters]
-    _, first, labels = np.unique(
-        clusters[np.argmin(losses)], return_index=True, return_inverse=True
-    )
-    return np.argsort(np.argsort(first))[labels]
+        return coclustering(SimpleNamespace(label_draws_=self.draws_["cluster"]))

@@ -4,17 +4,21 @@ Each function draws on `ax`, or on a new figure if that is None, and returns the
 """
 
 from bnpreg.plot._axes import ribbon
+from bnpreg.plot._causal import arm_survival, balance, hazard_ratio
 from bnpreg.plot._checks import calibration, comparison
 from bnpreg.plot._conditional import conditional, quantiles
 from bnpreg.plot._curves import density, survival
 from bnpreg.plot._posterior import coclustering, relevance, trace
 
 __all__ = [
+    "arm_survival",
+    "balance",
     "calibration",
     "coclustering",
     "comparison",
     "conditional",
     "density",
+    "hazard_ratio",
     "quantiles",
     "relevance",
     "ribbon",

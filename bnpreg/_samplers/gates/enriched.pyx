@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from libc.math cimport exp, fmax, log, sqrt
+from libc.math cimport exp, fmax
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
 from bnpreg._samplers.completions cimport FeatureGate
 from bnpreg._samplers.gates.nested_weights cimport NestedWeights
+from bnpreg._samplers.independent_kernel cimport KernelPrior, draw_kernel, read_kernel_prior
 from bnpreg._samplers.loops.tiles cimport TILE
-from bnpreg._samplers.variates cimport gamma, log_gamma, normal, uniform
+from bnpreg._samplers.variates cimport uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -28,7 +29,7 @@ cdef class EnrichedGate(FeatureGate):
     cdef NestedWeights outer, inner
     cdef Py_ssize_t n_numeric
     cdef const Py_ssize_t[::1] n_levels
-    cdef double mean_count, variance_shape, variance_rate, level_count
+    cdef KernelPrior kernel_prior
     cdef double[:, :, ::1] coef, sums  # (cluster, subcluster, feature)
     cdef double[:, ::1] counts, tile
     cdef double[::1] row
@@ -38,7 +39,7 @@ cdef class EnrichedGate(FeatureGate):
         shape = rows.n_components, n_subclusters, len(features)
         super().__init__(features)
         self.n_numeric, self.n_levels = n_numeric, n_levels
-        self.mean_count, self.variance_shape, self.variance_rate, self.level_count = kernel_prior
+        self.kernel_prior = read_kernel_prior(kernel_prior)
         self.outer = NestedWeights(self, "", 1, shape[0], *mass)
         self.inner = NestedWeights(self, "covariate_", *shape[:2], *covariate_mass)
         self.coef = self.variable("kernel_coef", np.zeros(shape), record=True)
@@ -56,7 +57,8 @@ cdef class EnrichedGate(FeatureGate):
         self.inner.update(&self.counts[0, 0], rng)
         for k in range(self.coef.shape[0]):
             for sub in range(self.coef.shape[1]):
-                self.draw_kernel(&self.sums[k, sub, 0], &self.coef[k, sub, 0], rng)
+                draw_kernel(rng, self.kernel_prior, self.n_numeric, self.n_levels,
+                            &self.sums[k, sub, 0], &self.coef[k, sub, 0])
         return 0
 
     cdef void draw_subclusters(self, Rows rows, bitgen_t* rng) noexcept nogil:
@@ -87,28 +89,6 @@ cdef class EnrichedGate(FeatureGate):
             self.counts[k, sub] += 1
             for j in range(d):
                 self.sums[k, sub, j] += self.row[j]
-
-    cdef void draw_kernel(self, const double* sums, double* coef, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t _column, j, level
-        cdef double count, mean, precision, total
-        for _column in range(self.n_numeric):
-            count = self.mean_count + sums[0]
-            mean = sums[1] / count
-            precision = gamma(rng, self.variance_shape + sums[0] / 2) / (
-                self.variance_rate + (sums[2] - mean * sums[1]) / 2
-            )
-            mean += normal(rng) / sqrt(count * precision)
-            coef[0] = (log(precision) - precision * mean * mean) / 2
-            coef[1], coef[2] = precision * mean, -precision / 2
-            sums, coef = sums + 3, coef + 3
-        for j in range(self.n_levels.shape[0]):
-            total = 0
-            for level in range(self.n_levels[j]):
-                coef[level] = log_gamma(rng, self.level_count + sums[level])
-                total += exp(coef[level])
-            for level in range(self.n_levels[j]):
-                coef[level] -= log(total)
-            sums, coef = sums + self.n_levels[j], coef + self.n_levels[j]
 
     cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,
                               double* log_w) noexcept nogil:

@@ -1,0 +1,79 @@
+"""How alike the trial and the weighted history are."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+
+from bnpreg._inputs import Training
+from bnpreg._table import Table
+from bnpreg._typing import Bools, Floats, Plain
+
+N_FOLDS = 5
+EQUIVALENT_AUC = 0.6
+
+
+def expand(data: Training) -> tuple[list[str], Floats]:
+    """Numeric columns in the user's units and indicators of levels, NaN where missing."""
+    names, columns = [], []
+    for j, (name, values) in enumerate(zip(data.names, data.X.T, strict=True)):
+        levels = list(enumerate(data.levels[j] or ()))
+        for code, level in levels[len(levels) == 2 :]:
+            names.append(f"{name}={level}")
+            columns.append(np.where(np.isnan(values), np.nan, values == code))
+        if not levels:
+            names.append(name)
+            columns.append(data.X_location[j] + data.X_scale[j] * values)
+    return names, np.column_stack(columns)
+
+
+def balance_columns(data: Training, trial: Bools, history: Bools, weights: Floats) -> Plain:
+    """Means over observed cells, and their differences in pooled standard deviations."""
+    names, values = expand(data)
+    in_trial, in_history = (np.ma.masked_invalid(values[rows]) for rows in (trial, history))
+    means = {
+        "trial": in_trial.mean(axis=0),
+        "history": in_history.mean(axis=0),
+        "weighted history": np.ma.average(in_history, axis=0, weights=weights),
+    }
+    spread = np.ma.sqrt((in_trial.var(axis=0) + in_history.var(axis=0)) / 2)
+    spread[in_trial.ptp(axis=0) + in_history.ptp(axis=0) == 0] = np.ma.masked
+    means |= {
+        "difference": (means["trial"] - means["history"]) / spread,
+        "weighted difference": (means["trial"] - means["weighted history"]) / spread,
+    }
+    return {"covariate": names} | {name: mean.filled(np.nan) for name, mean in means.items()}
+
+
+def equivalence_table(
+    data: Training, trial: Bools, history: Bools, weights: Floats, classifier: Any, seed: int
+) -> Table:
+    """How well a classifier tells the arms apart on held-out patients, before and after."""
+    rng = np.random.default_rng(seed)
+    values = np.vstack([expand(data)[1][rows] for rows in (trial, history)])
+    # Gaps get values from either arm, or the classifier would learn which arm records what.
+    for column in values.T:
+        missing = np.isnan(column)
+        column[missing] = 0 if missing.all() else rng.choice(column[~missing], missing.sum())
+    n_trial = trial.sum()
+    arms = np.arange(len(values)) < n_trial
+    folds = list(StratifiedKFold(N_FOLDS, shuffle=True, random_state=seed).split(values, arms))
+
+    def auc(shares: Floats) -> float:
+        both, scores = np.r_[np.ones(n_trial), n_trial * shares], np.empty(len(values))
+        for train, test in folds:
+            fitted = clone(classifier).fit(values[train], arms[train], sample_weight=both[train])
+            scores[test] = fitted.predict_proba(values[test])[:, 1]
+        return roc_auc_score(arms, scores, sample_weight=both)
+
+    areas = np.array([auc(np.full(len(weights), 1 / len(weights))), auc(weights)])
+    return Table(
+        {
+            "controls": ["history", "weighted history"],
+            "auc": areas,
+            "equivalent": areas < EQUIVALENT_AUC,
+        },
+        [f"Chance is 0.5, and below {EQUIVALENT_AUC} counts as equivalent."],
+    )

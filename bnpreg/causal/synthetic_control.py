@@ -1,0 +1,373 @@
+"""The common-atoms model for a single-arm trial and a historical cohort."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from bnpreg._chains import Schedule, new_chain, run_chains
+from bnpreg._inputs import Training
+from bnpreg._inputs.columns import read_numbers
+from bnpreg._table import Table
+from bnpreg._typing import Arrays, Bools, Components, Floats, Ints, Plain
+from bnpreg.causal import _balance, _mixture, _overlap, _reading
+from bnpreg.distribution import Distribution, NormalMixture, Transformed
+from bnpreg.posterior._convergence import diagnose
+from bnpreg.regression import _sampling
+from bnpreg.regression._base import FORMAT_VERSION, MixtureRegressor
+from bnpreg.regression._linear_features import Features
+from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector
+
+KERNEL_PRIOR = np.array([0.5, 10, 4, 1])
+MASSES = ("history_concentration", "trial_concentration")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SyntheticControl(BaseEstimator):
+    r"""A control arm for a single-arm trial, from historical patients with like covariates.
+
+    The two arms mix the same clusters of covariates in their own proportions, and a trial
+    patient can only join a cluster that holds historical ones. In each cluster k, arm s has
+    its own normal model for the outcome:
+
+    .. math::
+
+        x \mid s \sim \sum_k \pi_{sk} \, q_k(x), \qquad
+        y \mid x, s, k \sim N(\mu_{sk} + \beta_{sk}^\top x, \sigma_{sk}^2)
+
+    The effect is the difference of the arms' mean outcomes, both over the trial's patients.
+    Missing cells drop out of q. Trial patients with no historical counterpart are left out,
+    with an :class:`OverlapWarning`.
+
+    Parameters
+    ----------
+    adjust : bool, default=True
+        Regress on the covariates within clusters. False sets β = 0, as in the paper, and leaves
+        the confounding within clusters in the effect.
+    y_transform : {"auto", "log"} or None, default="auto"
+        The scale of the outcome model and of the effects. "auto" takes logarithms of a
+        scikit-survival array, and leaves any other `y` as it is.
+    max_clusters : int, default=15
+    history_concentration, trial_concentration : float, optional
+        The total mass of each arm's Dirichlet weights. Each is learned unless given.
+    history_concentration_prior, trial_concentration_prior : (float, float) or "auto"
+        The shape and rate of their gamma priors; "auto" is (10, 1).
+    kernel_prior : (float, float, float, float) or "auto", default="auto"
+        (κ, a, b, c): within a cluster, a standardised covariate has variance v ~ InvGamma(a, b)
+        and mean N(0, v / κ), and the levels of a categorical one are Dirichlet(c). "auto" is
+        (0.5, 10, 4, 1).
+    n_chains : int, default=4
+    n_warmup : int, default=200
+    n_draws : int, default=250
+    thin : int, default=2
+    n_jobs, random_state, verbose, categorical_features
+        As for every regressor. A column with two values is always categorical.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_historical,)
+        The weight of each historical patient, in the order of their rows. They sum to 1.
+    treated_, unmatched_ : ndarray of shape (n_samples,)
+        Masks of the trial patients, and of those among them with no historical counterpart.
+    unmatched_reasons_ : dict
+        For each reason why patients have no counterpart, the positions of their rows.
+    balance_ : Table
+        The covariates' means and standardised differences, before and after weighting.
+    effect_ : ndarray of shape (n_chains * n_draws,)
+        Draws of the mean outcome under the trial's treatment, less that under the history's.
+        Like `cluster_effects_`, it exists only after a fit with `y`.
+    cluster_labels_ : ndarray of shape (n_samples,)
+        One clustering of the matched trial patients, largest cluster first; -1 for other rows.
+    cluster_effects_ : ndarray of shape (n_chains * n_draws, n_clusters)
+        Draws of the effect for the patients of each of those clusters.
+    y_grid_ : ndarray of shape (100,)
+        Points that span the outcomes, for curves.
+    draws_ : dict of ndarray
+        The "trial_weights" of the clusters and the two masses; with `y`, also the "effect", and
+        the "mean" and "variance" of the outcome by arm (history, trial) and cluster. The leading
+        axes are (chain, draw).
+
+    References
+    ----------
+    Chandra, Sarkar, de Groot, Yuan and Müller (2023). Bayesian nonparametric common atoms
+    regression for generating synthetic controls in clinical trials. *JASA* 118, 2301-2314.
+    """
+
+    adjust: bool = True
+    y_transform: str | None = "auto"
+    max_clusters: int = 15
+    history_concentration: float | None = None
+    history_concentration_prior: Any = "auto"
+    trial_concentration: float | None = None
+    trial_concentration_prior: Any = "auto"
+    kernel_prior: Any = "auto"
+    n_chains: int = 4
+    n_warmup: int = 200
+    n_draws: int = 250
+    thin: int = 2
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool | int = False
+    categorical_features: Any = "from_dtype"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{
+            name: MixtureRegressor._parameter_constraints[name]
+            for name in ("n_jobs", "random_state", "verbose", "categorical_features")
+        },
+        **{name: [POSITIVE, None] for name in MASSES},
+        **{f"{name}_prior": [AUTO, "array-like"] for name in (*MASSES, "kernel")},
+        **{
+            name: [Interval(Integral, 1, None, closed="left")]
+            for name in ("n_chains", "n_draws", "thin")
+        },
+        "n_warmup": [Interval(Integral, 0, None, closed="left")],
+        "adjust": ["boolean"],
+        "y_transform": [StrOptions({"auto", "log"}), None],
+        "max_clusters": [Interval(Integral, 1, 200, closed="both")],
+    }
+
+    def fit(self, X: Any, y: Any = None, treated: ArrayLike | None = None) -> Self:
+        """Sample the posterior.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features)
+            The baseline covariates of both arms. Any cell may be missing.
+        y : array-like of shape (n_samples,), optional
+            Numbers, the result of :func:`bnpreg.censored`, or a scikit-survival array. Without
+            it the weights depend on the covariates alone, so they can be fixed before any
+            outcome is seen.
+        treated : array-like of shape (n_samples,)
+            True for a trial patient, and False for a historical one.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        with _sampling.thread_pools().limit(limits=1, user_api="blas"):
+            fitted = self._fit(X, y, treated)
+        # Only now is anything replaced, so a fit that fails leaves the last one usable.
+        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
+        return self
+
+    def _fit(self, X: Any, y: Any, given_arms: Any) -> Plain:
+        table, data = _reading.read_covariates(X, self.categorical_features)
+        treated = _reading.read_arms(given_arms, len(data.X))
+        response = None
+        if y is not None:
+            response, data = _reading.with_outcomes(data, y, self.y_transform)
+        columns = _overlap.shared_columns(data, treated)
+        reasons = _overlap.find_unmatched(data, treated, columns)
+        unmatched = _overlap.report_unmatched(reasons, treated)
+
+        trial, n_history = treated & ~unmatched, int(np.sum(~treated))
+        order = np.r_[np.flatnonzero(~treated), np.flatnonzero(trial)]
+        kept, arms, terms = data.take(order), treated[order].astype(np.intp), None
+        if response is not None:
+            _reading.check_events(kept, treated[order])
+            terms = _mixture.outcome_terms(kept, arms, columns & self.adjust)
+        draws, labels = self._sample(kept, arms, columns, terms)
+
+        weights = _mixture.history_weights(labels, n_history, self.max_clusters)
+        sampled = labels[:, n_history:].astype(np.int16) - self.max_clusters
+        clusters = np.full(len(treated), -1)
+        clusters[trial] = _mixture.one_clustering(sampled)
+        fitted: Plain = {
+            "_format_version": FORMAT_VERSION,
+            "_response": response,
+            "_fingerprint": _reading.fingerprint(data),
+            "n_features_in_": len(data.names),
+            "treated_": treated,
+            "unmatched_": unmatched,
+            "unmatched_reasons_": {why: np.flatnonzero(rows) for why, rows in reasons.items()},
+            "weights_": weights,
+            "_balance": _balance.balance_columns(data, trial, ~treated, weights),
+            "cluster_labels_": clusters,
+            "draws_": {name: draws[name] for name in ("trial_weights", *MASSES)},
+        }
+        if table["named"]:
+            fitted["feature_names_in_"] = np.array(data.names, dtype=object)
+        if response is None or terms is None:
+            return fitted
+
+        means, variances = _mixture.cluster_outcomes(labels, draws, terms, n_history)
+        means = response["location"] + response["scale"] * means
+        differences = means[:, 1] - means[:, 0]
+        effect = np.sum(draws["trial_weights"].reshape(differences.shape) * differences, axis=1)
+        sizes = np.bincount(clusters[trial])
+        totals = [
+            np.bincount(clusters[trial], d[k]) for d, k in zip(differences, sampled, strict=True)
+        ]
+        outcomes = {"effect": effect, "mean": means, "variance": response["scale"] ** 2 * variances}
+        for name, values in outcomes.items():
+            fitted["draws_"][name] = values.reshape(self.n_chains, -1, *values.shape[1:])
+        return fitted | {
+            "y_grid_": response["grid"],
+            "effect_": effect,
+            "cluster_effects_": np.array(totals) / sizes,
+        }
+
+    def _sample(
+        self, data: Training, arms: Ints, columns: Bools, terms: Features | None
+    ) -> tuple[Arrays, NDArray[Any]]:
+        """The draws, and the labels of each, for rows sorted by arm."""
+        prior: Plain = {"kernel": prior_vector(self, "kernel_prior", KERNEL_PRIOR)}
+        for name in MASSES:
+            prior[name], prior[f"{name}_prior"] = fixed_or_gamma(self, name, (10, 1))
+        build = _mixture.sampler_builder(data, arms, columns, terms, self.max_clusters, prior)
+        run = _sampling.new_run(data, np.ones(len(arms)), self.get_params())
+        _, draws, labels = run_chains(
+            [build] * self.n_chains,
+            [new_chain(_sampling.stream(run, 2, chain)) for chain in range(self.n_chains)],
+            Schedule(self.n_warmup, self.n_warmup, self.n_draws, self.thin, label_stride=1),
+            n_jobs=self.n_jobs,
+            verbose=bool(self.verbose),
+        )
+        return draws, np.concatenate(labels)
+
+    @property
+    def balance_(self) -> Table:
+        check_is_fitted(self, "weights_")
+        notes = [
+            "Differences are in pooled standard deviations.",
+            f"The weights are worth {1 / np.sum(self.weights_**2):.0f} of "
+            f"{len(self.weights_)} historical patients.",
+        ]
+        return Table(self._balance, notes + self._unmatched_notes())
+
+    def _unmatched_notes(self) -> list[str]:
+        count = self.unmatched_.sum()
+        note = f"Left out: {count} of {self.treated_.sum()} trial patients, with no counterpart."
+        return [note] if count else []
+
+    def resample(self, size: int | None = None, random_state: Any = None) -> Ints:
+        """A control cohort, drawn from the history with replacement by `weights_`.
+
+        Parameters
+        ----------
+        size : int, optional
+            The default is the number of matched trial patients.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        ndarray of shape (size,)
+            Positions among all the rows of X, as for ``X.iloc``.
+        """
+        check_is_fitted(self, "weights_")
+        if size is None:
+            size = int(np.sum(self.treated_ & ~self.unmatched_))
+        check_scalar(size, "size", Integral, min_val=1)
+        rng = np.random.default_rng(random_state)
+        return rng.choice(np.flatnonzero(~self.treated_), size, p=self.weights_)
+
+    def check_equivalence(self, X: Any, classifier: Any = None, random_state: Any = 0) -> Table:
+        """Whether a classifier can tell the trial from the history, before and after weighting.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features)
+            The table given to :meth:`fit`, which the model does not keep.
+        classifier : estimator, optional
+            It must take `sample_weight` and have `predict_proba`. The default is a forest.
+        random_state : int or Generator, default=0
+
+        Returns
+        -------
+        Table
+            The cross-validated "auc" for each set of "controls", and whether they count as
+            "equivalent" to the trial, at an area below 0.6.
+        """
+        check_is_fitted(self, "weights_")
+        data = _reading.read_covariates(X, self.categorical_features)[1]
+        if _reading.fingerprint(data) != self._fingerprint:
+            raise ValueError("X must be the table given to fit, with its rows in the same order.")
+        seed = int(np.random.default_rng(random_state).integers(2**32))
+        if classifier is None:
+            classifier = ExtraTreesClassifier(min_weight_fraction_leaf=0.02, random_state=seed)
+        trial, history = self.treated_ & ~self.unmatched_, ~self.treated_
+        return _balance.equivalence_table(data, trial, history, self.weights_, classifier, seed)
+
+    def outcome_distribution(self) -> Distribution:
+        """The outcome of a patient like the trial's, in the units of y.
+
+        Returns
+        -------
+        Distribution
+            Row 0 is under the history's treatment, and row 1 under the trial's.
+        """
+        check_is_fitted(self, "weights_")
+        if self._response is None:
+            raise ValueError("This model was fitted without outcomes. Pass y to fit.")
+        size = self.draws_["mean"].shape[-1]
+        means, variances = (
+            self.draws_[name].reshape(-1, 2, size).swapaxes(0, 1) for name in ("mean", "variance")
+        )
+        weights = self.draws_["trial_weights"].reshape(1, -1, size)
+        components = partial(_arm_components, weights, means, np.sqrt(variances))
+        mixture = NormalMixture(components, np.arange(2.0), weights.shape[1])
+        return Transformed(mixture, _reading.Log()) if self._response["log"] else mixture
+
+    def survival(self, times: ArrayLike) -> Floats:
+        """Draws of the survival curves of the synthetic control arm and of the trial.
+
+        Parameters
+        ----------
+        times : array-like of shape (n_times,)
+
+        Returns
+        -------
+        ndarray of shape (n_chains * n_draws, 2, n_times)
+            The control arm comes first.
+        """
+        return self.outcome_distribution().draws.survival(times)
+
+    def hazard_ratio(self, times: ArrayLike) -> Floats:
+        """Draws of the trial's hazard over that of the synthetic control arm.
+
+        Parameters
+        ----------
+        times : array-like of shape (n_times,)
+
+        Returns
+        -------
+        ndarray of shape (n_chains * n_draws, n_times)
+        """
+        draws = self.outcome_distribution().draws
+        if self._response["log"] and (read_numbers(times, "times") <= 0).any():
+            raise ValueError("times must be positive, since both hazards are 0 at time 0.")
+        hazards = draws.hazard(times)
+        return hazards[:, 1] / hazards[:, 0]
+
+    def summary(self) -> Table:
+        """The posterior mean and sd of the effect and the masses, with their diagnostics.
+
+        Returns
+        -------
+        Table
+        """
+        check_is_fitted(self, "weights_")
+        traces = {name: self.draws_[name] for name in ("effect", *MASSES) if name in self.draws_}
+        n_chains = len(self.draws_["trial_weights"])
+        return diagnose(traces, np.zeros(n_chains, np.intp), self._unmatched_notes())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    __setstate__ = MixtureRegressor.__setstate__
+
+
+def _arm_components(weights: Floats, means: Floats, sds: Floats, arms: Floats) -> Components:
+    return weights, means[arms.astype(np.intp)], sds[arms.astype(np.intp)]
