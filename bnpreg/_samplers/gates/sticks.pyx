@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.math cimport log
 from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
@@ -189,6 +190,19 @@ cdef class StickSampler(CompletingSampler):
         super().__init__(rows, blocks, start, table, incomplete, candidates)
         self.sticks = self.gate
 
+    cdef void favour_large(self, Py_ssize_t width) noexcept nogil:
+        """Tilt the likelihoods early in warm-up, so that a component absorbs its duplicates.
+
+        Left alone, their shares take a random walk whose steps shrink as the rows grow. The
+        tilt pays for a merger about what the posterior gains by dropping a component.
+        """
+        cdef double tilt, strength = min(0.05, 400.0 / self.rows.n_rows)
+        cdef Py_ssize_t i, k
+        for k in range(self.rows.n_components):
+            tilt = strength * log(1 + self.rows.counts[k])
+            for i in range(width):
+                self.log_w[k, i] += tilt
+
     cdef void allocate(self, bitgen_t* rng) noexcept nogil:
         cdef double top[TILE]
         cdef Py_ssize_t tile, start, width, n_tiles = (self.rows.n_rows + TILE - 1) // TILE
@@ -200,6 +214,8 @@ cdef class StickSampler(CompletingSampler):
             start = tile * TILE
             width = min(TILE, self.rows.n_padded - start)
             self.score(start, width)  # the gate adds nothing, so these are likelihoods
+            if self.rows.sweep < self.rows.n_warmup // 2:
+                self.favour_large(width)
             self.sticks.stick_loops.exponentiate(
                 &self.log_w[0, 0], self.rows.n_components, width, top,
                 &self.sticks.table[0, start], self.sticks.table.shape[1],
