@@ -17,8 +17,8 @@ cdef class LocalExpert(Expert):
     cdef Py_ssize_t d, K
     cdef const float[:, ::1] features
     cdef double[:, ::1] coef, centres, deviations, scores, work  # (component, feature)
-    cdef double[::1] shared, variances, variance_rate
-    cdef double variance_shape
+    cdef double[::1] shared, variances, variance_shape, variance_rate
+    cdef double prior_shape, prior_rate  # of the variance's shape
     cdef Horseshoe shared_prior, deviation_prior
     cdef Scatter scatter
     cdef double[:, :, ::1] factors
@@ -37,4 +37,5 @@ cdef class LocalExpert(Expert):
     cdef void draw_deviation_scales(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef void assemble(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef void draw_variances(self, Rows rows, bitgen_t* rng) noexcept nogil
+    cdef void draw_variance_prior(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef void move_scores(self, Py_ssize_t k, Py_ssize_t j, double step) noexcept nogil

@@ -10,5 +10,5 @@ class LocalExpert(Expert):
         features: NDArray[np.float32],
         shared_scale: float,
         deviation_scale: float,
-        variance_shape: float,
+        shape_prior: tuple[float, float],
     ) -> None: ...

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport fmax, sqrt
+from libc.math cimport exp, fmax, lgamma, log, sqrt
 from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
@@ -13,7 +13,7 @@ from bnpreg._samplers.loops.batched cimport batched_loops
 from bnpreg._samplers.loops.softmax cimport softmax_loops
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.scatter cimport Scatter
-from bnpreg._samplers.variates cimport gamma, normal
+from bnpreg._samplers.variates cimport exponential, gamma, normal
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -25,16 +25,18 @@ cdef class LocalExpert(Expert):
 
     β_k · e = β0 · e + θ_k0 + Σ_j θ_kj (e_j - c_kj), so a component's level θ_k0 is measured at
     its centre c_k, which follows its rows during warm-up. β0_j and θ_kj have horseshoe priors,
-    σ_k² ~ InvGamma(shape, b) and b ~ Gamma(1/2, rate 1).
+    σ_k² ~ InvGamma(a, b), a ~ Gamma(shape_prior) and b ~ Gamma(1/2, rate 1). A small a lets the
+    variances differ widely, which gives heavy tails.
 
     β0 and the scales are each drawn twice, given β_k and given the standardised θ_k: one of
     the two mixes well, however large the deviations are (Yu and Meng, 2011).
     """
 
-    def __init__(self, Rows rows, features, shared_scale, deviation_scale, variance_shape):
+    def __init__(self, Rows rows, features, shared_scale, deviation_scale, shape_prior):
         d, K = self.d, self.K = len(features), rows.n_components
         self.features = features
-        self.variance_shape = variance_shape
+        self.prior_shape, self.prior_rate = shape_prior
+        self.variance_shape = self.variable("variance_shape", self.prior_shape / self.prior_rate)
         self.coef = self.variable("coef", np.zeros((K, d)), record=True)
         self.variances = self.variable("variances", np.full(K, 0.1), record=True)
         self.variance_rate = self.variable("variance_rate", 0.1)
@@ -252,8 +254,6 @@ cdef class LocalExpert(Expert):
 
     cdef void draw_variances(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef double* squares = &self.work[0, 0]
-        cdef double shape = 0.5
-        cdef double rate = 1
         cdef Py_ssize_t i, k
         for k in range(self.K):
             squares[k] = 0
@@ -264,17 +264,37 @@ cdef class LocalExpert(Expert):
             if rows.counts[k]:
                 self.variances[k] = inverse_gamma(
                     rng,
-                    self.variance_shape + rows.counts[k] / 2,
+                    self.variance_shape[0] + rows.counts[k] / 2,
                     self.variance_rate[0] + squares[k] / 2,
                 )
-                shape += self.variance_shape
-                rate += 1 / self.variances[k]
-        self.variance_rate[0] = gamma(rng, shape) / rate
+        self.draw_variance_prior(rows, rng)
         for k in range(self.K):
             if not rows.counts[k]:
-                self.variances[k] = inverse_gamma(rng, self.variance_shape, self.variance_rate[0])
+                self.variances[k] = inverse_gamma(
+                    rng, self.variance_shape[0], self.variance_rate[0]
+                )
         for i in range(rows.n_rows):
             self.weight[i] = self.precision[i] / self.variances[rows.labels[i]]
+
+    cdef void draw_variance_prior(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        """Draw a with b integrated out, and then b."""
+        cdef double old = self.variance_shape[0]
+        cdef double new = old * exp(0.6 * normal(rng))
+        cdef double rate = 1
+        cdef double logs = 0
+        cdef double m = 0
+        cdef Py_ssize_t k
+        for k in range(self.K):
+            if rows.counts[k]:
+                m += 1
+                rate += 1 / self.variances[k]
+                logs += log(self.variances[k])
+        if (self.prior_shape * log(new / old)
+                - (new - old) * (self.prior_rate + logs + m * log(rate))
+                + lgamma(0.5 + m * new) - lgamma(0.5 + m * old) - m * (lgamma(new) - lgamma(old))
+                > -exponential(rng)):
+            self.variance_shape[0] = new
+        self.variance_rate[0] = gamma(rng, 0.5 + m * self.variance_shape[0]) / rate
 
     cdef void move_scores(self, Py_ssize_t k, Py_ssize_t j, double step) noexcept nogil:
         """Keep the likelihood's gradient current as β_kj grows by `step`."""

@@ -25,7 +25,7 @@ cdef class SoftmaxGate(Block):
     cdef void draw_labels(self, Rows rows, bitgen_t* rng) noexcept nogil
     cdef void narrow(self, const double* coef) noexcept nogil
     cdef Py_ssize_t fill_logits(self, Rows rows, Py_ssize_t tile) noexcept nogil
-    cdef void drain(self, double* target, Py_ssize_t d) noexcept nogil
+    cdef void store_likelihoods(self, Rows rows) noexcept nogil
     cdef void measure_information(self, Rows rows) noexcept nogil
     cdef void factor_metric(self) noexcept nogil
     cdef double evaluate(self, Rows rows) noexcept nogil

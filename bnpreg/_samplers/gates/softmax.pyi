@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 from bnpreg._samplers.blocked import Block, BlockedSampler, Rows
 from bnpreg._samplers.experts.local import LocalExpert
+from bnpreg._typing import Floats
 
 class SoftmaxGate(Block):
     def __init__(
@@ -14,5 +15,6 @@ class SoftmaxGate(Block):
         prior_scale: float,
         n_steps: int,
     ) -> None: ...
+    def measure(self, rows: Rows) -> tuple[float, Floats, Floats]: ...
 
 class SoftmaxSampler(BlockedSampler): ...

@@ -18,7 +18,7 @@ from bnpreg._samplers.variates cimport exponential, log_gamma, normal, uniform
 from bnpreg._samplers.sampler import aligned_zeros
 
 cdef double TARGET_ACCEPTANCE = 0.8
-cdef Py_ssize_t MEASURED_TILES = 256  # rows enough for a metric, and for single-precision sums
+cdef Py_ssize_t MEASURED_TILES = 256  # rows enough for a metric
 
 
 cdef class SoftmaxGate(Block):
@@ -70,14 +70,9 @@ cdef class SoftmaxGate(Block):
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef bint adapting = rows.sweep < rows.n_warmup
-        cdef Py_ssize_t tile, start
         cdef double acceptance
-        for tile in range(self.likelihoods.shape[0]):
-            start = tile * TILE
-            self.expert.likelihoods(
-                rows, start, min(TILE, rows.n_padded - start), &self.likelihoods[tile, 0, 0]
-            )
-        if adapting and (rows.sweep < 8 or rows.sweep % 8 == 0):
+        self.store_likelihoods(rows)
+        if adapting and rows.sweep % (2 + 18 * (rows.sweep > 10)) == 0:
             self.measure_information(rows)
         self.factor_metric()
         acceptance = self.travel(rows, rng)
@@ -88,6 +83,22 @@ cdef class SoftmaxGate(Block):
         self.draw_scales(rng)
         self.draw_concentration(rng)
         return 0
+
+    def measure(self, Rows rows):
+        """The log posterior, its whitened gradient and the information, after a sweep."""
+        self.store_likelihoods(rows)
+        self.measure_information(rows)
+        self.factor_metric()
+        self.position[:, :] = self.coef
+        return self.evaluate(rows), np.array(self.gradient), np.array(self.information)
+
+    cdef void store_likelihoods(self, Rows rows) noexcept nogil:
+        cdef Py_ssize_t tile, start
+        for tile in range(self.likelihoods.shape[0]):
+            start = tile * TILE
+            self.expert.likelihoods(
+                rows, start, min(TILE, rows.n_padded - start), &self.likelihoods[tile, 0, 0]
+            )
 
     cdef void draw_labels(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef float uniforms[TILE]
@@ -118,10 +129,6 @@ cdef class SoftmaxGate(Block):
                              self.features.shape[1], self.d, self.K, width, &self.tile[0, 0])
         return width
 
-    cdef void drain(self, double* target, Py_ssize_t d) noexcept nogil:
-        """Add the partial sums of the first d features to `target`, and clear them."""
-        self.softmax.drain(&self.partials[0, 0, 0], d * self.K, target)
-
     cdef void measure_information(self, Rows rows) noexcept nogil:
         cdef Py_ssize_t n_tiles = self.likelihoods.shape[0]
         cdef Py_ssize_t n_measured = min(n_tiles, MEASURED_TILES)
@@ -145,7 +152,9 @@ cdef class SoftmaxGate(Block):
                     weighted, &self.features[0, tile * TILE], self.features.shape[1], j + 1,
                     self.K, width, &self.partials[0, 0, 0],
                 )
-                self.drain(&self.information[j, 0, 0], j + 1)
+                self.softmax.drain(
+                    &self.partials[0, 0, 0], (j + 1) * self.K, &self.information[j, 0, 0]
+                )
 
     cdef void factor_metric(self) noexcept nogil:
         cdef Py_ssize_t j, k
@@ -184,7 +193,7 @@ cdef class SoftmaxGate(Block):
                 &self.tile[0, 0], &self.features[0, tile * TILE], self.features.shape[1], self.d,
                 self.K, width, &self.partials[0, 0, 0],
             )
-        self.drain(&self.gradient[0, 0], self.d)
+        self.softmax.drain(&self.partials[0, 0, 0], self.d * self.K, &self.gradient[0, 0])
         self.batched.solve_lower(&self.factors[0, 0, 0], &self.gradient[0, 0], self.d, self.K)
         return total
 
