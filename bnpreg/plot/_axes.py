@@ -35,7 +35,7 @@ def label_axes(ax: Axes, x: object, y: object) -> Axes:
     """Name the axes, and add a legend if anything has a label."""
     ax.set(xlabel=literal(x), ylabel=literal(y))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False)
+        ax.legend(edgecolor="none")
     return ax
 
 
