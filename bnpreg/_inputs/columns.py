@@ -147,14 +147,14 @@ def _read_array(column: NDArray[Any], name: str) -> Column:
 
 
 def _factorize(cells: list[Any], name: str, *, declared: bool) -> Labels:
-    index: dict[Any, int] = {}
     try:
-        codes = np.array([index.setdefault(cell, len(index)) for cell in cells], dtype=np.intp)
+        index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
     except TypeError as error:
         raise TypeError(
             f"Each cell in the argument must be a string or a number, but column {name!r} "
             f"holds an {error}."
         ) from None
+    codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
     return Labels([_plain(value, name) for value in index], codes, declared)
 
 

@@ -20,8 +20,8 @@ def level_scores(codes: Floats, n_levels: int, y: Floats, weights: Floats) -> tu
     level, weights = codes[seen].astype(np.intp), weights[seen]
     residuals = y[seen] - np.average(y[seen], weights=weights)
     # Equal rows share a fold, so that a row's copy cannot reveal its response.
-    distinct = np.unique(np.column_stack([level, residuals]), axis=0, return_inverse=True)[1]
-    fold = np.random.default_rng(0).integers(N_FOLDS, size=len(level))[distinct.ravel()]
+    distinct = np.unique(level + 1j * residuals, return_inverse=True)[1]
+    fold = np.random.default_rng(0).integers(N_FOLDS, size=len(level))[distinct]
     cell, shape = fold * n_levels + level, (N_FOLDS, n_levels)
     sizes = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
     sums = np.bincount(cell, weights * residuals, np.prod(shape)).reshape(shape)

@@ -24,14 +24,13 @@ def quantile_error(distribution: Distribution, n_chains: int) -> float:
     n_batches = n_chains if n_chains > 1 else min(2, distribution.n_draws)
     if n_batches < 2:
         return np.inf
-    errors = []
-    for row, edges in zip(distribution, distribution.quantiles(LEVELS), strict=True):
-        widths = np.diff(edges)
-        above = row.draws.survival(edges[:-1] + widths / 2)[:, 0]
-        batches = above[len(above) % n_batches :].reshape(n_batches, -1, len(widths))
-        spread = widths.sum() / (2 * ndtri(LEVELS[-1]))
-        errors.append(standard_error(batches) @ widths / spread if spread else 0.0)
-    return float(np.mean(errors) / np.ptp(LEVELS))
+    edges = distribution.quantiles(LEVELS)
+    widths = np.diff(edges)
+    below = distribution.draws._map(lambda law, y: law.cdf(y), edges[:, :-1] + widths / 2)
+    batches = below[len(below) % n_batches :].reshape(n_batches, -1, *widths.shape)
+    spreads = widths.sum(axis=1) / (2 * ndtri(LEVELS[-1]))
+    errors = np.sum(standard_error(batches) * widths, axis=1) / np.ptp(LEVELS)
+    return float(np.mean(errors / np.where(spreads > 0, spreads, 1)))
 
 
 def standard_error(draws: Floats) -> Floats:

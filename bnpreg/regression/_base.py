@@ -13,6 +13,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from bnpreg._chains import one_blas_thread
 from bnpreg._inputs import Training
 from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
@@ -176,8 +177,7 @@ class MixtureRegressor(DistributionRegressor):
     def _adopt(self, fit: Callable[..., Plain], *data: Any) -> None:
         """Take the attributes that `fit` returns; if it fails, the last fit stays usable."""
         self._validate_params()
-        # Small matrices gain nothing from BLAS threads, and results would depend on their number.
-        with _sampling.thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             kept = {k: v for k, v in vars(self).items() if k[0] == "_" or not k.endswith("_")}
             new = object.__new__(type(self))
             new.__dict__ = kept | fit(*data)

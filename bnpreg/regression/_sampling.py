@@ -6,15 +6,15 @@ the state of the `chains`, and what is needed to continue them.
 
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
-from threadpoolctl import ThreadpoolController
 
 from bnpreg._chains import Schedule, new_chain, pad_alike, run_chains
+from bnpreg._chains import thread_pools as thread_pools
 from bnpreg._inputs import Training
 from bnpreg._inputs.weights import repeated_rows
 from bnpreg._samplers.sampler import Sampler
@@ -25,12 +25,6 @@ MAX_LABEL_DRAWS = 100  # per chain
 
 # The parameters that may change when chains are continued.
 ADJUSTABLE = {"n_warmup", "n_draws", "thin", "n_jobs", "random_state", "verbose", "warm_start"}
-
-
-@cache
-def thread_pools() -> ThreadpoolController:
-    """Made once, since finding the loaded libraries takes longer than a small fit."""
-    return ThreadpoolController()
 
 
 def new_run(data: Training, weights: Floats, parameters: Plain) -> Plain:
