@@ -113,7 +113,8 @@ class GroupedRegressor(MixtureRegressor):
         levels = [None] if column is None else data.levels[column]
         if not levels:
             raise ValueError(f"The group column {self.group!r} has no values.")
-        encoding = learn_encoding(data, np.flatnonzero(~is_group).tolist())
+        atoms = self.atoms if isinstance(self, LinearAtomPriors) else "linear"
+        encoding = learn_encoding(data, np.flatnonzero(~is_group).tolist(), atoms)
         terms = features(encoding, data.X)
         design: Plain = self._gate_design(len(levels)) | {
             "column": column,

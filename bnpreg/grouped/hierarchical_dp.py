@@ -36,7 +36,7 @@ class HierarchicalDPRegressor(GroupedLinearRegressor):
         The shape and rate of its gamma prior; "auto" is (1, 0.1).
     max_components : int, default=30
         The number of atoms that approximate G.
-    shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
+    atoms, shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
         The base measure of the atoms, as in :class:`bnpreg.LDDPRegressor`.
     variance_shape, variance_rate, variance_rate_prior
         The prior of their variances, likewise.

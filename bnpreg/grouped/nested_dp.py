@@ -52,7 +52,7 @@ class NestedDPRegressor(GroupedLinearRegressor):
         The most clusters of groups.
     max_components : int, default=12
         The number of atoms that approximate each cluster's own distribution, and G.
-    shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
+    atoms, shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
         The base measure of the atoms, as in :class:`bnpreg.LDDPRegressor`.
     variance_shape, variance_rate, variance_rate_prior
         The prior of their variances, likewise.

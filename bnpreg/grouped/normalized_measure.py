@@ -44,7 +44,7 @@ class NormalizedMeasureRegressor(CommonAndOwnRegressor):
         The number of atoms that approximate the common measure.
     max_group_components : int, default=8
         The number that approximate each group's own.
-    shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
+    atoms, shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
         The base measure of the atoms, as in :class:`bnpreg.LDDPRegressor`.
     variance_shape, variance_rate, variance_rate_prior
         The prior of their variances, likewise.

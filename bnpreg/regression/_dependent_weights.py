@@ -41,7 +41,6 @@ TRUNCATION_CONSTRAINTS = [AUTO, Interval(Integral, 2, 1000, closed="both")]
 class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
     """A truncated mixture of normal atoms; a subclass supplies the gate."""
 
-    atoms: str = "linear"
     weight_features: Any = None
     atom_features: Any = None
     concentration: float | None = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._radial_basis import evaluate_basis, learn_bases
+from bnpreg.regression._radial_basis import basis_sources, evaluate_basis, learn_bases
 
 BLOCK_SIZE = 12  # coefficients of a stick that move together
 
@@ -32,11 +32,8 @@ def learn_predictor(layout: Plain, values: Floats, kind: str, *, selects: bool) 
     If the model `selects` columns, each block belongs to one, given by "block_source".
     """
     bases = learn_bases(kind, gate_features(layout, values), interactions=not selects)
-    owners = [layout["source"]]
-    for basis in bases:
-        owner = layout["source"][basis["columns"][0]] if len(basis["columns"]) == 1 else np.inf
-        owners.append(np.full(basis["projection"].shape[1], owner))
-    owner = np.concatenate(owners)
+    source = layout["source"]
+    owner = np.append(source, basis_sources(bases, source, source.max() + 1))
     order = np.argsort(owner, kind="stable")
     starts = np.unique(owner[order], return_index=True)[1].tolist()
     bounds = [0]

@@ -2,7 +2,7 @@
 
 A model with such atoms inherits `LinearAtomPriors` and supplies a gate:
 
-    encoding = learn_encoding(data)                          # in _learn_design
+    encoding = learn_encoding(data, atoms=self.atoms)         # in _learn_design
     prior = self._atom_prior(training_features(encoding, data), data.y)
     make_expert = expert_builder(n_components, training_features(encoding, data), prior)
     means, sds = Atoms(draws)(features(encoding, X))         # in the predictor
@@ -15,6 +15,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._samplers.blocked import as_columns
 from bnpreg._samplers.experts.linear import LinearExpert
@@ -23,6 +24,7 @@ from bnpreg.regression._linear_features import Features
 from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector, wishart_df
 
 LINEAR_ATOM_CONSTRAINTS = {
+    "atoms": [StrOptions({"linear", "gp"})],
     "shared_variance": ["boolean"],
     "coef_mean": [AUTO, Real, "array-like"],
     "coef_mean_variance": [AUTO, POSITIVE, "array-like", None],
@@ -38,6 +40,7 @@ LINEAR_ATOM_CONSTRAINTS = {
 class LinearAtomPriors:
     """The parameters of the base measure; `LDDPRegressor` documents them."""
 
+    atoms: str = "linear"
     shared_variance: bool = False
     coef_mean: Any = "auto"
     coef_mean_variance: Any = "auto"
@@ -55,7 +58,7 @@ class LinearAtomPriors:
         # Indicators of rare levels must not get wide priors for their small variance.
         x_variance = np.where(np.ptp(features.values[:, 1:], axis=0) == 1, 0.25, x_variance)
         x_variance[x_variance <= 1e-20 * x_mean**2] = 1
-        x_variance[d - 1 - features.n_smooth :] = 1  # a basis carries its own scale
+        x_variance[[j - 1 for j in features.smooth]] = 1  # a basis carries its own scale
 
         def variances(level: float, slope: float) -> Floats:
             slopes = slope / x_variance

@@ -54,6 +54,14 @@ def evaluate_basis(basis: Plain, Z: Floats) -> Floats:
     return _bell(Z, basis["knots"]) @ basis["projection"]
 
 
+def basis_sources(bases: list[Plain], source: Ints, joint: int) -> Ints:
+    """The `source` of the coordinate behind each function, or `joint` if it has several."""
+    owners = [
+        source[basis["columns"][0]] if len(basis["columns"]) == 1 else joint for basis in bases
+    ]
+    return np.repeat(np.array(owners, np.intp), [basis["projection"].shape[1] for basis in bases])
+
+
 def _quantiles(values: Floats, count: int) -> Floats:
     return np.quantile(np.unique(values), np.linspace(0, 1, count))[:, None]
 

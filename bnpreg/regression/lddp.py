@@ -58,6 +58,9 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
         Above 0 the weights are Pitman-Yor, which expects more small components.
     max_components : int, default=50
         The most components in a draw. Only those in use cost time.
+    atoms : {"linear", "gp"}, default="linear"
+        "gp" adds a Gaussian process to each line, through a finite basis whose functions
+        count as terms. That gives the general single-weights DDP.
     shared_variance : bool, default=False
         Give all components one variance.
     coef_mean : float, array-like or "auto", default="auto"
@@ -136,7 +139,7 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
         return affordable_run(len(data.y) * (30 + n_coefficients) + n_coefficients**3 / 2)
 
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
-        encoding = learn_encoding(data)
+        encoding = learn_encoding(data, atoms=self.atoms)
         terms = features(encoding, data.X)
         return {
             "encoding": encoding,
@@ -180,7 +183,7 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         coef = draws["coef"]
         weights = draws["weights"][..., : coef.shape[2]]
-        source = design["encoding"]["source"]
+        source, n_columns = design["encoding"]["source"], len(design["encoding"]["n_levels"])
         used = weights > 0
         atoms = coef[used].reshape(used.sum(), -1, len(source))
         lines = (atoms * np.sqrt(weights[used])[:, None, None]).reshape(-1, len(source))
@@ -189,7 +192,7 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
         return {
             "term_names_": np.array(design["term_names"], dtype=object),
             "mean_coef_": np.einsum("cdk,cdk...->cd...", weights, coef),
-            "relevance_": np.sqrt(np.bincount(source[1:], squares[1:]).clip(0)),
+            "relevance_": np.sqrt(np.bincount(source[1:], squares[1:]).clip(0)[:n_columns]),
         }
 
 

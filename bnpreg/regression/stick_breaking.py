@@ -27,6 +27,7 @@ from bnpreg.regression._dependent_weights import (
 )
 from bnpreg.regression._gate_features import gate_features, learn_coordinates, learn_predictor
 from bnpreg.regression._priors import AUTO, POSITIVE, is_auto
+from bnpreg.regression._radial_basis import basis_sources
 
 MASS = "concentration", "concentration_prior"
 LINK = "predictor", "stick_scale", "variable_selection"
@@ -220,13 +221,10 @@ def _inclusion(design: Plain, draws: Arrays) -> Plain:
         return used.any(axis=2) @ (owners[:, None] == np.arange(n_columns))
 
     in_weights = by_column(draws["stick_included"] & reached, design["gate"]["block_source"])
-    acts = (draws["coef"] != 0) & occupied[..., None]
-    in_atoms = by_column(acts[..., : design["n_linear"]], source[: design["n_linear"]])
-    start = design["n_linear"]
-    for basis in design["smooth"]["bases"] if design["smooth"] else ():
-        stop = start + basis["projection"].shape[1]
-        in_atoms[..., source[1 + basis["columns"]]] |= acts[..., start:stop].any((2, 3))[..., None]
-        start = stop
+    source = source[: design["n_linear"]]
+    if design["smooth"]:
+        source = np.append(source, basis_sources(design["smooth"]["bases"], source[1:], -1))
+    in_atoms = by_column((draws["coef"] != 0) & occupied[..., None], source)
     return {
         "inclusion_probabilities_": (in_weights | in_atoms).mean(axis=(0, 1)),
         "weight_inclusion_probabilities_": in_weights.mean(axis=(0, 1)),

@@ -78,7 +78,7 @@ class DynamicDDPRegressor(LinearAtomPriors, MixtureRegressor):
         How often each stick is redrawn in unit time. It is learned unless given.
     concentration, concentration_prior, max_components
         As in `LDDPRegressor`, with at most 30 components by default.
-    shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
+    atoms, shared_variance, coef_mean, coef_mean_variance, coef_scale, coef_df
         As in `LDDPRegressor`, for the terms in `term_names_`.
     variance_shape, variance_rate, variance_rate_prior
         As in `LDDPRegressor`.
@@ -204,12 +204,14 @@ class DynamicDDPRegressor(LinearAtomPriors, MixtureRegressor):
                 f"Column {data.names[column]!r} has {len(given)} distinct times, and this model "
                 f"takes at most {MAX_STATE_CELLS // size}. Round the times."
             )
-        encoding = learn_encoding(data, np.delete(np.arange(len(data.names)), column).tolist())
+        others = np.delete(np.arange(len(data.names)), column).tolist()
+        encoding = learn_encoding(data, others, self.atoms)
         names = ["trend"] * dynamics["has_trend"]
         names += [f"{f}{j}" for j in range(len(dynamics["frequencies"])) for f in ("cos", "sin")]
         # Terms in time get priors for their full range: a wave may hardly vary at these times.
         stand_in = np.arange(len(data.y))[:, None] % 2 - 0.5 * (np.array(names) != "trend")
-        terms = Features(np.hstack([features(encoding, data.X).values, stand_in]))
+        static = features(encoding, data.X)
+        terms = Features(np.hstack([static.values, stand_in]), smooth=static.smooth)
         return {
             "column": column,
             "given_times": given,
