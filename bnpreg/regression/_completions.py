@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from bnpreg._samplers.blocked import as_columns
@@ -33,7 +34,7 @@ class Completions:
 
     table: Floats
     incomplete: Ints
-    candidates: Floats
+    candidates: NDArray[np.float32]
     gaps: Gaps | None
 
     def chain_table(self) -> Floats:

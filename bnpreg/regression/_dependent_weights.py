@@ -78,9 +78,8 @@ class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
             }
             if resumed or not any(larger.values()):
                 break
-            vars(model)["_truncations"] = {
-                name: larger.get(name) or (design[name],) for name in shares
-            }
+            sizes = {name: larger.get(name) or (design[name],) for name in shares}
+            model.__dict__["_truncations"] = sizes
         for name, share in reached.items():
             warnings.warn(
                 f"{share:.0%} of the rows pass every stick with {name}={design[name]}, so the fit "

@@ -19,7 +19,7 @@ def first_labels(
 ) -> Callable[[int, np.random.Generator], Ints]:
     """A picklable function from the most components allowed, and a generator, to labels."""
     errors = residuals(Features(values[:, :n_linear]), y)
-    Z = gate_features(coordinates, values).astype(np.float32)
+    Z = gate_features(coordinates, values)
     return partial(_labels, Z, errors, max(20, 4 * n_linear))
 
 

@@ -263,7 +263,11 @@ class DynamicDDPRegressor(LinearAtomPriors, MixtureRegressor):
             as_columns(terms.values),
             static.gaps,
             index,
-            partial(_random_bands, _local(residuals(terms, data.y), index), min(int(n_bands), 6)),
+            partial(
+                _random_bands,
+                _local(residuals(terms, data.y), index)[:, None],
+                min(int(n_bands), 6),
+            ),
         )
 
     @staticmethod
