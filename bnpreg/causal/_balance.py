@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
@@ -13,6 +15,7 @@ from bnpreg._typing import Bools, Floats, Plain
 
 N_FOLDS = 5
 EQUIVALENT_AUC = 0.6
+TILT_PENALTY = 0.02
 
 
 def expand(data: Training) -> tuple[list[str], Floats]:
@@ -27,6 +30,27 @@ def expand(data: Training) -> tuple[list[str], Floats]:
             names.append(name)
             columns.append(data.X_location[j] + data.X_scale[j] * values)
     return names, np.column_stack(columns)
+
+
+def calibrated(data: Training, trial: Bools, history: Bools, weights: Floats) -> Floats:
+    """The weights tilted exponentially towards the trial's means (Hainmueller, 2012).
+
+    The penalty keeps the tilt finite where no weights could match those means.
+    """
+    values = np.ma.masked_invalid(expand(data)[1])
+    gaps = (values[history] - values[trial].mean(axis=0)) / values[trial | history].std(axis=0)
+    gaps, held = gaps.filled(0), weights > 0
+    gaps, log_weights = gaps[held], np.log(weights[held])
+
+    def objective(tilt: Floats) -> tuple[float, Floats]:
+        logs = log_weights + gaps @ tilt
+        value = logsumexp(logs) + TILT_PENALTY * tilt @ tilt / 2
+        return value, softmax(logs) @ gaps + TILT_PENALTY * tilt
+
+    tilt = minimize(objective, np.zeros(gaps.shape[1]), jac=True, method="L-BFGS-B").x
+    result = np.zeros(len(weights))
+    result[held] = softmax(log_weights + gaps @ tilt)
+    return result
 
 
 def balance_columns(data: Training, trial: Bools, history: Bools, weights: Floats) -> Plain:

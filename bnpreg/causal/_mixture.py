@@ -20,6 +20,7 @@ from bnpreg.regression._linear_features import Features, features, learn_encodin
 
 ARM = 1  # the term that is -1/2 in the history and 1/2 in the trial
 MAX_PARTITION_DRAWS, MIN_CLUSTER = 100, 5
+MAX_TIES, MAX_GRADES = 50, 5
 
 
 def outcome_terms(data: Training, arms: Ints, columns: Bools) -> Features:
@@ -41,8 +42,7 @@ def sampler_builder(
 
     make_expert: Callable[[], Expert] = Expert
     if terms is not None:
-        # A fixed rate keeps the variances from collapsing on tied outcomes.
-        atoms = LinearAtomPriors(variance_shape=3, variance_rate=1)._atom_prior(terms, data.y)
+        atoms = _outcome_priors(data)._atom_prior(terms, data.y)
         make_expert = partial(
             TilewiseLinearExpert, 2 * size, as_columns(terms.values), terms.gaps, atoms
         )
@@ -54,6 +54,17 @@ def sampler_builder(
         partial(CommonAtomsGate, arms, size, *layout, prior),
         partial(_nearest_seeds, points, arms, size),
     )
+
+
+def _outcome_priors(data: Training) -> LinearAtomPriors:
+    n = len(data.y)
+    if len(np.unique(data.y)) <= MAX_GRADES:
+        # Were the variances free, clusters would form round the few values of the outcome.
+        return LinearAtomPriors(variance_shape=10 * n, variance_rate=10 * n)
+    # A learned rate would follow the variances to zero on a pile of tied outcomes.
+    ties = np.unique(data.y[data.lower == data.upper], return_counts=True)[1]
+    piled = ties.max(initial=0) > max(2, min(0.05 * n, MAX_TIES))
+    return LinearAtomPriors(variance_shape=3, variance_rate=1 if piled else None)
 
 
 def _sampler(

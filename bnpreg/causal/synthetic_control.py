@@ -52,6 +52,9 @@ class SyntheticControl(BaseEstimator):
     adjust : bool, default=True
         Regress on the covariates within clusters. False sets β = 0, as in the paper, and leaves
         the confounding within clusters in the effect.
+    calibrate : bool, default=True
+        Tilt `weights_` so that the covariates' means nearly match the trial's. False gives the
+        paper's weights. The effects do not depend on it.
     y_transform : {"auto", "log"} or None, default="auto"
         The scale of the outcome model and of the effects. "auto" takes logarithms of a
         scikit-survival array, and leaves any other `y` as it is.
@@ -102,6 +105,7 @@ class SyntheticControl(BaseEstimator):
     """
 
     adjust: bool = True
+    calibrate: bool = True
     y_transform: str | None = "auto"
     max_clusters: int = 15
     history_concentration: float | None = None
@@ -131,6 +135,7 @@ class SyntheticControl(BaseEstimator):
         },
         "n_warmup": [Interval(Integral, 0, None, closed="left")],
         "adjust": ["boolean"],
+        "calibrate": ["boolean"],
         "y_transform": [StrOptions({"auto", "log"}), None],
         "max_clusters": [Interval(Integral, 1, 200, closed="both")],
     }
@@ -179,6 +184,8 @@ class SyntheticControl(BaseEstimator):
         draws, labels = self._sample(kept, arms, columns, terms)
 
         weights = _mixture.history_weights(labels, n_history, self.max_clusters)
+        if self.calibrate:
+            weights = _balance.calibrated(data, trial, ~treated, weights)
         sampled = labels[:, n_history:].astype(np.int16) - self.max_clusters
         clusters = np.full(len(treated), -1)
         clusters[trial] = _mixture.one_clustering(sampled)

@@ -35,7 +35,8 @@ def balance(model: SyntheticControl, *, ax: Axes | None = None) -> Axes:
     """
     table = model.balance_
     before, after = table["difference"], table["weighted difference"]
-    rows = np.argsort(np.nan_to_num(np.fmax(abs(before), abs(after))))[-MAX_COVARIATES:]
+    largest = np.fmax(abs(before), abs(after))
+    rows = np.argsort(largest)[: np.isfinite(largest).sum()][-MAX_COVARIATES:]
     heights, ax = np.arange(len(rows)), get_axes(ax)
     ax.axvspan(-NEGLIGIBLE_DIFFERENCE, NEGLIGIBLE_DIFFERENCE, color="0.92")
     ax.hlines(heights, before[rows], after[rows], color="0.7", linewidth=1)
@@ -101,6 +102,8 @@ def hazard_ratio(
     [curve] = ax.plot(grid, np.median(ratios, axis=0))
     ax.fill_between(grid, *ends, color=curve.get_color(), alpha=0.2, linewidth=0)
     ax.set_yscale("log", base=2)
+    # Where both hazards are tiny their ratio is wild, and would flatten the rest.
+    ax.set_ylim(min(np.quantile(ends[0], 0.05), 1) / 1.5, max(np.quantile(ends[1], 0.95), 1) * 1.5)
     ax.yaxis.set_major_formatter("{x:g}")
     return label_axes(ax, "time", "hazard ratio, trial to control")
 

@@ -81,7 +81,7 @@ def test_weights_balance_the_arms(study):
     expected = X["a"][treated].mean(), a.mean(), np.average(a[seen], weights=fitted.weights_[seen])
     assert_allclose(table.loc["a"][:3], expected)
     assert table["difference"].abs().max() > 0.7
-    assert table["weighted difference"].abs().max() < 0.2
+    assert table["weighted difference"].abs().max() < 0.04
 
     cohort = fitted.resample(20_000, random_state=0)
     assert not treated[cohort].any()
@@ -101,7 +101,8 @@ def test_a_classifier_tells_the_arms_apart_only_before_weighting(study, classifi
 
 def test_covariates_alone_fix_the_design(study):
     _, X, treated, fitted = study
-    design = pickle.loads(pickle.dumps(fitted)).fit(X, treated=treated)
+    design = pickle.loads(pickle.dumps(fitted)).set_params(calibrate=False)
+    design.fit(X, treated=treated)
     assert np.abs(design.balance_["weighted difference"]).max() < 0.2
     assert not hasattr(design, "effect_")
     with pytest.raises(ValueError, match="without outcomes"):
@@ -119,6 +120,14 @@ def test_each_cluster_has_its_own_effect(adjust, rng):
     effects = fitted.cluster_effects_.mean(axis=0)[fitted.cluster_labels_[treated]]
     assert_allclose(effects, np.where(old, 2, -1)[treated], atol=0.4)
     assert fitted.effect_.mean() == pytest.approx(effects.mean(), abs=0.1)
+
+
+def test_a_binary_outcome_gives_a_difference_of_rates():
+    X, y, treated = confounded()
+    signal = tables.signal(X[treated]) / tables.NOISE
+    truth = np.mean(norm.cdf(signal + EFFECT / tables.NOISE) - norm.cdf(signal))
+    effect = model().fit(X, y > 0, treated).effect_
+    assert abs(effect.mean() - truth) < 2 * effect.std() < 0.15
 
 
 def strangers(case, X, rows):
