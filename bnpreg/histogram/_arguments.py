@@ -1,6 +1,5 @@
 """Checks of what users pass in."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ MAX_TOTAL = 1e10
 
 
 def as_rng(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.Generator | Integral):
+    if isinstance(random_state, np.random.Generator | int | np.integer):
         return np.random.default_rng(random_state)
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
 

@@ -101,10 +101,10 @@ class HistogramEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             more["feature_names_in_"] = np.array(names, dtype=object)
-        vars(self).update(
+        self.__dict__.update(
             more,
             _format_version=FORMAT_VERSION,
             _posterior=posterior,

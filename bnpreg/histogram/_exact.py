@@ -18,7 +18,7 @@ def lattice_cells(counts: NDArray[np.intp]) -> float:
 
 def exact_cost(chain: Chain, counts: NDArray[np.intp]) -> float:
     """Roughly the nanoseconds that the posterior mean takes."""
-    n_labels = np.count_nonzero(counts) + 1
+    n_labels = int(np.count_nonzero(counts)) + 1
     per_level = 3 * chain.solve_cost(n_labels) + chain.n_bins * n_labels * (60 + 3 * n_labels)
     return lattice_cells(counts) * (40 + 4 * n_labels) + (counts.sum() + 2.0) * per_level
 

@@ -4,79 +4,109 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
+from bnpreg._typing import Floats, Ints
+
 N_ISLANDS = 12
+N_ROUTES = 4
 # Beyond this spread, the islands' log evidences say more about noise than about their modes.
 TRUSTED_SPREAD = 1.5
+# A route gets particles in proportion to this power of its share of the weight.
+PROTECTION = 0.15
+SMALLEST_SHARE = 1e-6
 
 
 @dataclass
 class Islands:
     """What a sampler returns; every field has one entry per island."""
 
-    means: NDArray[np.float64]
-    log_evidences: NDArray[np.float64] | None
-    states: list[Any]  # equally weighted orderings or sticks
+    means: Floats
+    log_evidences: Floats | None
+    states: list[Any]  # orderings or sticks
+    shares: list[Floats]  # the weights of the states within their island
 
-    def weights(self) -> NDArray[np.float64]:
-        if self.log_evidences is None:
-            return np.full(len(self.means), 1 / len(self.means))
-        return softmax(self.log_evidences / max(1, self.log_evidences.std() / TRUSTED_SPREAD))
+    def mean(self, n: int) -> tuple[Floats, Floats]:
+        """The posterior mean given n observations, and its standard error."""
+        mean, error = pool(self.means, island_weights(self.log_evidences))
+        if self.log_evidences is None:  # any one island might be the right one
+            return mean, self.means.std(axis=0)
+        # The jackknife sees neither the effect of evening out the weights, nor states so rare
+        # that no island holds one, which may lie a few standard deviations away.
+        evening = mean - softmax(self.log_evidences) @ self.means
+        unseen = 5 * np.sqrt(mean / n) / sum(map(len, self.shares))
+        return mean, np.sqrt(error**2 + evening**2 + unseen**2)
 
     def log_evidence(self) -> tuple[float, float] | tuple[None, None]:
         """The log of the mean evidence and its standard error, if the islands agree on it."""
         logs = self.log_evidences
-        if logs is None or logs.std() > 2 * TRUSTED_SPREAD:
+        if logs is None or (spread := logs.std(ddof=1)) > TRUSTED_SPREAD:
             return None, None
-        # The standard error of a mean of log-normals.
-        error = np.sqrt(np.expm1(min(logs.var(ddof=1), 3)) / len(logs))
-        return float(logsumexp(logs) - np.log(len(logs))), float(max(error, logs.std() / 1.5 - 0.5))
+        # As for a mean of log-normals.
+        return float(log_mean(logs)), float(np.sqrt(np.expm1(spread**2) / len(logs)))
 
 
-def pool(values: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[Any, Any]:
+def island_weights(log_evidences: Floats | None) -> Floats:
+    """Weights by evidence, evened out if it varies more than can be trusted."""
+    if log_evidences is None:
+        return np.full(N_ISLANDS, 1 / N_ISLANDS)
+    return softmax(log_evidences / max(1, log_evidences.std() / TRUSTED_SPREAD))
+
+
+def pool(values: Floats, weights: Floats) -> tuple[Any, Any]:
     """The weighted mean over islands, and its jackknife standard error."""
     others = weights * (1 - np.eye(len(weights)))
     left_out = others @ values / others.sum(axis=1).reshape(-1, *[1] * (values.ndim - 1))
     return weights @ values, np.sqrt((len(weights) - 1) * left_out.var(axis=0))
 
 
-def total_variation_error(errors: NDArray[np.float64]) -> float:
+def total_variation_error(errors: Floats) -> float:
     """The expected total variation of normal errors with these standard deviations."""
     return float(errors.sum() / np.sqrt(2 * np.pi))
 
 
-def resample(weights: NDArray[np.float64], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling."""
     cumulative = np.cumsum(weights)
     return np.searchsorted(cumulative, (np.arange(size) + rng.random()) * (cumulative[-1] / size))
 
 
-def reweight(log_weights: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.intp] | None:
-    """Resample the islands (rows) whose effective size is under half, keeping their mean weight.
+def route_boosts(log_weights: Floats, routes: Ints) -> Floats:
+    """Log factors, of shape (n_islands, N_ROUTES), that give losing routes more particles.
 
-    Returns each particle's parent as a flat index, or None if no island needs it.
+    Data still to come can reverse the odds between routes, which a population can only follow
+    if it has kept enough of each.
     """
-    size = log_weights.shape[1]
+    groups = routes + N_ROUTES * np.arange(len(routes))[:, None]
+    weights = softmax(log_weights, axis=1).ravel()
+    shares = np.bincount(groups.ravel(), weights, N_ROUTES * len(routes)).reshape(-1, N_ROUTES)
+    return (PROTECTION - 1) * np.log(np.maximum(shares, SMALLEST_SHARE))
+
+
+def reweight(
+    log_weights: Floats, rng: np.random.Generator, size: int | None = None
+) -> tuple[Ints, Floats]:
+    """Resample the islands (rows) whose weights are uneven, or all of them to a new `size`.
+
+    Returns the parents, as flat indices, and the new log weights, which have the same mean.
+    """
+    n_islands, n_particles = log_weights.shape
     tops = log_weights.max(axis=1)
     weights = np.exp(log_weights - tops[:, None])
-    totals = weights.sum(axis=1)
-    uneven = np.flatnonzero(2 * totals**2 < size * (weights**2).sum(axis=1))
-    if not uneven.size:
-        return None
-    parents = np.arange(log_weights.size).reshape(log_weights.shape)
+    sums = weights.sum(axis=1)
+    if size is None:
+        uneven = np.flatnonzero(2 * sums**2 < n_particles * (weights**2).sum(axis=1))
+        parents = np.arange(log_weights.size).reshape(log_weights.shape)
+        size, renewed = n_particles, log_weights.copy()
+    else:
+        uneven = np.arange(n_islands)
+        parents, renewed = np.empty((n_islands, size), np.intp), np.empty((n_islands, size))
     for island in uneven:
-        parents[island] = parents[island, resample(weights[island], size, rng)]
-        log_weights[island] = tops[island] + np.log(totals[island] / size)
-    return parents.ravel()
+        parents[island] = resample(weights[island], size, rng) + island * n_particles
+        renewed[island] = tops[island] + np.log(sums[island] / n_particles)
+    return parents.ravel(), renewed
 
 
-def conclude(
-    log_weights: NDArray[np.float64], size: int, rng: np.random.Generator
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Each island's log evidence, and the flat indices of `size` equally weighted particles."""
-    n_islands, n_particles = log_weights.shape
-    chosen = np.array([resample(row, size, rng) for row in softmax(log_weights, axis=1)])
-    log_evidences = logsumexp(log_weights, axis=1) - np.log(n_particles)
-    return log_evidences, chosen + n_particles * np.arange(n_islands)[:, None]
+def log_mean(log_weights: Floats) -> Floats:
+    """Each island's log evidence."""
+    return logsumexp(log_weights, axis=-1) - np.log(log_weights.shape[-1])

@@ -2,17 +2,20 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from bnpreg._samplers.markov.orderings import Orderings, fill_gap
 from bnpreg._typing import Arrays
 from bnpreg.histogram._chain import Chain
-from bnpreg.histogram._islands import N_ISLANDS, Islands, conclude, reweight
+from bnpreg.histogram._islands import N_ISLANDS, Islands, log_mean, reweight, route_boosts
 
 MAX_TABLE = 1e8  # 400 MB
 MAX_OBSERVATIONS = 20_000
 KEPT_PER_ISLAND = 250
 GOLDEN = (np.sqrt(5) - 1) / 2
-LOCAL, LONG = 0.1, 1
+OUTLINE = 10
+# Moves for each particle and observation. More of them do worse than more particles.
+LOCAL_MOVES, LONG_MOVES = 1, 0.3
 
 
 def table_cost(chain: Chain, n: int, n_occupied: int) -> float:
@@ -25,7 +28,7 @@ def table_cost(chain: Chain, n: int, n_occupied: int) -> float:
 
 def particle_cost(n: int) -> float:
     """Roughly the nanoseconds that one particle takes."""
-    return 8.0 * n**2 + 200 * n
+    return 5.5 * n**2 + 300 * n
 
 
 def log_table(chain: Chain, n: int, bins: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -37,11 +40,23 @@ def log_table(chain: Chain, n: int, bins: NDArray[np.intp]) -> NDArray[np.float3
     return np.ascontiguousarray(np.concatenate(blocks).transpose(1, 2, 0))
 
 
-def even_order(counts: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
-    """The observations in an order whose every beginning has the shape of the whole."""
-    labels = np.repeat(np.arange(len(counts)), counts)
-    points = (rng.random() + GOLDEN * np.arange(len(labels))) % 1
-    return labels[np.argsort(np.argsort(points))]
+def arrival_order(
+    counts: NDArray[np.intp], ranks: NDArray[np.intp], rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """The order in which to add the observations.
+
+    One far from all before it would give the particles very uneven weights, so the first few
+    outline the data, each the farthest from those so far. The rest follow in golden-ratio order,
+    so that every stage has the shape of the whole.
+    """
+    outline, distances = [], np.abs(ranks - ranks[rng.integers(len(ranks))]) + 0.5
+    for _ in range(min(OUTLINE, len(counts))):
+        outline.append(distances.argmax())
+        distances = np.minimum(distances, np.abs(ranks - ranks[outline[-1]]))
+    by_rank = np.argsort(ranks)
+    rest = np.repeat(by_rank, (counts - np.bincount(outline, minlength=len(counts)))[by_rank])
+    points = (rng.random() + GOLDEN * np.arange(len(rest))) % 1
+    return np.r_[outline, rest[np.argsort(np.argsort(points))]]
 
 
 class ParticleSampler:
@@ -55,27 +70,43 @@ class ParticleSampler:
                 f"bins: it allows {MAX_OBSERVATIONS:,} observations, and {MAX_TABLE:.0e} for "
                 'observations times squared occupied bins. Use method="sticks".'
             )
-        self.moves = Orderings(log_table(chain, self.n, self.bins))
+        self.moves = Orderings(log_table(chain, self.n, self.bins), chain.rank[self.bins])
 
     def run(
         self, n_islands: int, n_particles: int, n_kept: int, rng: np.random.Generator
     ) -> tuple[NDArray[np.float64], NDArray[np.int16]]:
-        """Each island's log evidence, and its orderings, of shape (n_islands, n_kept, n + 2)."""
+        """Log weights of shape (n_islands, n_kept), and an ordering for each."""
         orderings = np.full((n_islands * n_particles, self.n + 2), len(self.bins), np.int16)
         log_weights = np.zeros((n_islands, n_particles))
-        for m, label in enumerate(even_order(self.counts, rng)):
-            log_weights += self.moves.insert(orderings, m, label, rng).reshape(n_islands, -1)
-            if (parents := reweight(log_weights, rng)) is not None:
-                orderings = orderings[parents]
-            self.moves.move(orderings, m + 1, 1 + int(LOCAL * m), LONG, rng)
-        log_evidences, kept = conclude(log_weights, n_kept, rng)
-        orderings = orderings[kept.ravel()]
-        self.moves.move(orderings, self.n, 2 * self.n, 10, rng)
-        return log_evidences, orderings.reshape(n_islands, n_kept, -1)
+        arrivals = np.array(
+            [arrival_order(self.counts, self.chain.rank[self.bins], rng) for _ in range(n_islands)],
+            np.int16,
+        )
+        for m, labels in enumerate(arrivals.T, 1):
+            gains = self.moves.insert(orderings, m - 1, np.repeat(labels, n_particles), rng)
+            log_weights += gains.reshape(n_islands, -1)
+            routes = self.routes(orderings, m, n_islands)
+            boosts = route_boosts(log_weights, routes)
+            log_weights += np.take_along_axis(boosts, routes, axis=1)
+            parents, log_weights = reweight(log_weights, rng, n_kept if m == self.n else None)
+            orderings = orderings[parents]
+            repeats = 20 if m == self.n else 1
+            self.moves.move(orderings, m, boosts, repeats * LOCAL_MOVES, repeats * LONG_MOVES, rng)
+            log_weights -= np.take_along_axis(boosts, self.routes(orderings, m, n_islands), axis=1)
+        return log_weights, orderings.reshape(n_islands, n_kept, -1)
 
-    def means(self, orderings: NDArray[np.int16]) -> NDArray[np.float64]:
+    def routes(self, orderings: NDArray[np.int16], m: int, n_islands: int) -> NDArray[np.intp]:
+        return self.moves.routes(orderings, m).reshape(n_islands, -1)
+
+    def means(
+        self, log_weights: NDArray[np.float64], orderings: NDArray[np.int16]
+    ) -> NDArray[np.float64]:
         """For each island, the average over its orderings of the exact mean given the ordering."""
-        weights = [self.moves.gap_weights(island) for island in orderings]
+        relative = softmax(log_weights, axis=1)
+        weights = [
+            self.moves.gap_weights(island) * row
+            for island, row in zip(orderings, relative, strict=True)
+        ]
         means = np.zeros((len(orderings), self.chain.n_bins), np.longdouble)
         pooled = np.zeros((len(self.bins) + 1,) * 2, np.longdouble)
         blocks = self.chain.around_gaps(self.n, self.bins)
@@ -89,9 +120,17 @@ def sample_particles(
     chain: Chain, counts: NDArray[np.intp], budget: float, rng: np.random.Generator
 ) -> Islands:
     sampler = ParticleSampler(chain, counts)
+    budget = max(budget - 2 * table_cost(chain, sampler.n, len(sampler.bins)), budget / 3)
     size = int(np.clip(budget / particle_cost(sampler.n) / N_ISLANDS, 4, 20_000))
-    log_evidences, orderings = sampler.run(N_ISLANDS, size, min(size, KEPT_PER_ISLAND), rng)
-    return Islands(sampler.means(orderings), log_evidences, list(orderings))
+    log_weights, orderings = sampler.run(
+        N_ISLANDS, size, min(size, max(KEPT_PER_ISLAND, 20_000 // sampler.n)), rng
+    )
+    return Islands(
+        sampler.means(log_weights, orderings),
+        log_mean(log_weights),
+        list(orderings),
+        list(softmax(log_weights, axis=1)),
+    )
 
 
 def sticks_given(

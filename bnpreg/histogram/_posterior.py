@@ -1,35 +1,53 @@
 """A posterior as plain data: computing it by the cheapest method, and reading from it."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
-from bnpreg._typing import Floats, Plain
+import numpy as np
+
+from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.histogram._chain import Chain
 from bnpreg.histogram._exact import ExactPosterior, exact_cost, is_feasible
-from bnpreg.histogram._islands import pool, resample
+from bnpreg.histogram._islands import Islands, island_weights, pool, resample, total_variation_error
 from bnpreg.histogram._particles import particle_cost, sample_particles, sticks_given, table_cost
 from bnpreg.histogram._sticks import sample_sticks, sweep_cost
 
 # Work is counted in nominal nanoseconds, never by the clock, so that a seed fixes the result.
-BUDGET = 3e9
+BUDGET = 3.5e9
 PILOT = 0.1
-TOLERANCE = 0.001
+TOLERANCE = 0.002
 MAX_DRAWN_STICKS = 1e10
 MOMENT_DRAWS = 400
 
 
-def cheapest_method(chain: Chain, counts: NDArray[np.intp], budget: float) -> str:
+def cheapest_method(chain: Chain, counts: Ints, budget: float) -> str:
+    n = int(counts.sum())
+    tables = 2 * table_cost(chain, n, int(np.count_nonzero(counts)))
     if is_feasible(chain, counts) and exact_cost(chain, counts) <= budget / 3:
         return "exact"
-    n = int(counts.sum())
-    # A particle is worth several sweeps, and weighs the modes better.
-    particles = 3 * table_cost(chain, n, np.count_nonzero(counts)) + 500 * particle_cost(n)
-    sticks = max(budget, 2500 * sweep_cost(chain, counts))
-    return "particles" if particles < min(sticks, 10 * budget + sticks / 20) else "sticks"
+    particle, sweep = particle_cost(n), sweep_cost(chain, counts)
+    if tables < 0.7 * budget:
+        # Particles weigh the modes better, so one is worth several sweeps.
+        return "particles" if particle < max(budget / 2000, 8 * sweep) else "sticks"
+    return "particles" if tables + 100 * particle < 100 * sweep else "sticks"
+
+
+def sample(
+    chain: Chain, counts: Ints, method: str, effort: float, rng: np.random.Generator
+) -> Islands:
+    """Run a sampler, with a fraction of the budget if that is precise enough."""
+    run = sample_particles if method == "particles" else sample_sticks
+    budget, n = effort * BUDGET, int(counts.sum())
+    tables = table_cost(chain, n, int(np.count_nonzero(counts)))
+    if tables + 1000 * particle_cost(n) < PILOT * budget:
+        islands = run(chain, counts, PILOT * budget, rng)
+        if total_variation_error(islands.mean(n)[1]) < TOLERANCE / np.sqrt(effort):
+            return islands
+        budget *= 1 - PILOT
+    return run(chain, counts, budget, rng)
 
 
 def compute(
-    chain: Chain, counts: NDArray[np.intp], method: str, effort: float, rng: np.random.Generator
+    chain: Chain, counts: Ints, method: str, effort: float, rng: np.random.Generator
 ) -> Plain:
     if not counts.any():
         method = "exact"
@@ -43,21 +61,21 @@ def compute(
             "mean_error": np.zeros(chain.n_bins),
             "log_evidence": (exact.log_evidence, 0.0),
         }
-    sample = sample_particles if method == "particles" else sample_sticks
-    islands = sample(chain, counts, effort * BUDGET, rng)
-    mean, error = pool(islands.means, islands.weights())
+    islands = sample(chain, counts, method, effort, rng)
+    mean, error = islands.mean(int(counts.sum()))
     return {
         "method": method,
         "mean": mean,
         "mean_error": error,
         "log_evidence": islands.log_evidence(),
-        "weights": islands.weights(),
+        "weights": island_weights(islands.log_evidences),
         "states": islands.states,
+        "shares": islands.shares,
     }
 
 
 def draw(
-    chain: Chain, counts: NDArray[np.intp], posterior: Plain, size: int, rng: np.random.Generator
+    chain: Chain, counts: Ints, posterior: Plain, size: int, rng: np.random.Generator
 ) -> Floats:
     """Histograms from the posterior, of shape (size, n_bins)."""
     if 30 * chain.theta * size > MAX_DRAWN_STICKS:
@@ -65,14 +83,14 @@ def draw(
             f"The generator is too strong for {size:,} draws: their number times its largest exit "
             f"rate, {chain.theta:.3g}, can be at most {MAX_DRAWN_STICKS / 30:.1e}."
         )
+    states: Any
     if not counts.any():
         states = [{"labels": np.empty(0, np.intc), "counts": np.empty(0, np.intp)}] * size
     elif posterior["method"] == "exact":
         states = ExactPosterior(chain, counts).lattice.sample(size, rng)
     else:
         kept = [state for island in posterior["states"] for state in island]
-        sizes = [len(island) for island in posterior["states"]]
-        weights = np.repeat(posterior["weights"] / sizes, sizes)
+        weights = np.concatenate(list(map(np.multiply, posterior["weights"], posterior["shares"])))
         states = [kept[index] for index in rng.permutation(resample(weights, size, rng))]
     if counts.any() and posterior["method"] != "sticks":
         states = sticks_given(chain, np.flatnonzero(counts), np.asarray(states), rng)
@@ -81,9 +99,9 @@ def draw(
 
 def moment(
     chain: Chain,
-    counts: NDArray[np.intp],
+    counts: Ints,
     posterior: Plain,
-    powers: NDArray[np.intp],
+    powers: Ints,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """E ∏ ν_x^powers[x], and its Monte Carlo error."""

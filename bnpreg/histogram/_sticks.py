@@ -6,39 +6,45 @@ data arrive in batches, whose importance weights keep the modes in their right p
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order
+from scipy.special import softmax
 
 from bnpreg._samplers.markov.sticks import StickSampler
-from bnpreg._typing import Arrays
+from bnpreg._typing import Arrays, Floats, Ints
 from bnpreg.histogram._chain import Chain
-from bnpreg.histogram._islands import N_ISLANDS, Islands, conclude, reweight
+from bnpreg.histogram._islands import (
+    N_ISLANDS,
+    Islands,
+    island_weights,
+    log_mean,
+    resample,
+    reweight,
+)
 from bnpreg.histogram._particles import ParticleSampler, particle_cost, sticks_given, table_cost
 
-MAX_STICKS = 3e6
+MAX_EXIT_RATE = 100_000
+MAX_START = 2e9  # nominal nanoseconds
 KEPT_STICKS = 500_000
-FIRST_SAMPLE = 200
-STEPS, FINAL = 1.0, 0.3
+FIRST_SAMPLE = 300
+STEPS = 1.0
 
 
-def n_sticks(chain: Chain, counts: NDArray[np.intp]) -> float:
+def n_sticks(chain: Chain, counts: Ints) -> float:
     """Roughly how many sticks a sweep handles."""
     return chain.theta * (np.log1p(counts.sum() + chain.theta) + 1) + chain.n_bins
 
 
-def sweep_cost(chain: Chain, counts: NDArray[np.intp]) -> float:
+def sweep_cost(chain: Chain, counts: Ints) -> float:
     """Roughly the nanoseconds that a sweep takes."""
-    return 15_000 + 900 * n_sticks(chain, counts)
+    return 8_000 + 500 * n_sticks(chain, counts)
 
 
-def scaled(
-    counts: NDArray[np.intp], share: float, offsets: NDArray[np.float64]
-) -> NDArray[np.intp]:
+def scaled(counts: Ints, share: float, offsets: Floats) -> Ints:
     """A share of the counts that empties no bin, and that rises with the share."""
     return np.clip(np.floor(share * counts + offsets).astype(np.intp), counts > 0, counts)
 
 
-def tour(chain: Chain, counts: NDArray[np.intp], start: int) -> Arrays:
+def tour(chain: Chain, counts: Ints, start: int) -> Arrays:
     """Sticks that walk from `start` to the nearest unvisited data until none is left."""
     waiting, labels = counts > 0, [start]
     waiting[start] = False
@@ -58,89 +64,118 @@ def tour(chain: Chain, counts: NDArray[np.intp], start: int) -> Arrays:
 def grow(
     sampler: StickSampler,
     states: list[Arrays],
-    log_weights: NDArray[np.float64],
-    batches: NDArray[np.intp],
+    log_weights: Floats,
+    batches: Ints,
     rng: np.random.Generator,
-) -> list[Arrays]:
-    """Add the batches in turn, updating `log_weights`, of shape (island, chain), in place."""
+) -> tuple[list[Arrays], Floats]:
+    """Add the batches in turn to chains whose log weights have shape (island, chain)."""
+    # Resampling ignores the starting weights, which would undo the boost of the rarer routes.
+    gains, start = np.zeros_like(log_weights), log_weights.ravel()
     for batch in batches[batches.any(axis=1)]:
         for index, state in enumerate(states):
             sampler.set_state(state)
-            log_weights.flat[index] += sampler.observe(batch, rng)
+            gains.flat[index] += sampler.observe(batch, rng)
             sampler.run(rng, 0, 1, 0)
             states[index] = sampler.get_state()
-        if (parents := reweight(log_weights, rng)) is not None:
-            states = [states[parent] for parent in parents]
-    return [states[index] for index in conclude(log_weights, log_weights.shape[1], rng)[1].flat]
+        parents, gains = reweight(gains, rng)
+        states, start = [states[parent] for parent in parents], start[parents]
+    return states, gains + start.reshape(gains.shape)
 
 
 def average(
     chain: Chain,
     sampler: StickSampler,
     states: list[Arrays],
+    shares: Floats,
     n_sweeps: int,
     n_kept: int,
     rng: np.random.Generator,
-) -> tuple[NDArray[np.float64], list[Arrays]]:
-    """Run one island's chains on; return their mean histogram and about `n_kept` states."""
+) -> tuple[Floats, list[Arrays], Floats]:
+    """Run one island's chains on; return their mean, about `n_kept` states and their shares."""
     placed, leftover = np.zeros((2, chain.n_bins))
-    stride, kept = max(1, len(states) * n_sweeps // n_kept), []
-    for index, state in enumerate(states):
+    # Sweeps go to the chains in proportion to their weights.
+    lengths = np.bincount(resample(shares, n_sweeps, rng), minlength=len(states))
+    stride, sweep, kept = max(1, n_sweeps // n_kept), 0, []
+    for state, length in zip(states, lengths, strict=True):
         sampler.set_state(state)
-        for sweep in range(index * n_sweeps, (index + 1) * n_sweeps):
+        for _ in range(length):
             sampler.run(rng, 0, 1, 0)
             sampler.add_mean(placed, leftover)
-            if (sweep + 1) % stride == 0:
+            if (sweep := sweep + 1) % stride == 0:
                 kept.append(sampler.get_state())
     # The mass beyond the last stick starts one step of Q on, and then spreads by R_1.
     leftover += (leftover @ chain.rates - leftover * chain.exit_rates) / chain.theta
     mean = placed + chain.apply([1], np.maximum(leftover, 0)[:, None], transpose=True).ravel()
-    return mean / mean.sum(), kept
+    return mean / mean.sum(), kept, np.full(len(kept), 1 / len(kept))
 
 
-def sample_sticks(
-    chain: Chain, counts: NDArray[np.intp], budget: float, rng: np.random.Generator
-) -> Islands:
-    if n_sticks(chain, counts) > MAX_STICKS:
+def start_weighted(
+    chain: Chain,
+    sampler: StickSampler,
+    counts: Ints,
+    n_sweeps: float,
+    budget: float,
+    rng: np.random.Generator,
+) -> tuple[list[Arrays], Floats]:
+    """Chains and log weights, for `n_sweeps` in each island and `budget` spent on particles."""
+    bins, offsets = np.flatnonzero(counts), rng.random(chain.n_bins)
+    share = min(1, FIRST_SAMPLE / counts.sum())
+    wanted = STEPS * np.sqrt(chain.theta + len(bins)) * np.log(1 / share)
+    n_steps = int(np.ceil(min(wanted, n_sweeps / 2)))
+    stages = [scaled(counts, s, offsets) for s in np.geomspace(share, 1, n_steps + 1)]
+    n_particles = int(np.clip(budget / particle_cost(stages[0].sum()) / N_ISLANDS, 4, 20_000))
+    size = int(np.clip(n_sweeps / max(n_steps, 2), 1, 2000))
+    log_weights, orderings = ParticleSampler(chain, stages[0]).run(
+        N_ISLANDS, n_particles, size, rng
+    )
+    states = sticks_given(chain, bins, np.concatenate(orderings), rng)
+    return grow(sampler, states, log_weights, np.diff(stages, axis=0), rng)
+
+
+def start_apart(
+    chain: Chain, sampler: StickSampler, counts: Ints, n_sweeps: float, rng: np.random.Generator
+) -> list[Arrays]:
+    """One chain for each island, warmed up from either end of the data in turn."""
+    bins = np.flatnonzero(counts)
+    tours = [tour(chain, counts, end) for end in bins[np.argsort(chain.rank[bins])[[0, -1]]]]
+    states = []
+    for island in range(N_ISLANDS):
+        sampler.set_state(tours[island % 2])
+        sampler.run(rng, 0, max(int(n_sweeps), 30), 0)
+        states.append(sampler.get_state())
+    return states
+
+
+def sample_sticks(chain: Chain, counts: Ints, budget: float, rng: np.random.Generator) -> Islands:
+    if chain.theta > MAX_EXIT_RATE:
         raise ValueError(
             f"The generator is too strong for {counts.sum():,} observations: its largest exit rate "
-            f"is {chain.theta:.3g}, and the stick sampler allows about 100,000."
+            f"is {chain.theta:.3g}, and the stick sampler allows {MAX_EXIT_RATE:,}."
         )
-    sampler, n = StickSampler(chain.walk), int(counts.sum())
-    n_sweeps = max(0.8 * budget / sweep_cost(chain, counts) / N_ISLANDS, 8)
-    share, offsets = min(1, FIRST_SAMPLE / n), rng.random(chain.n_bins)
-    first, bins = scaled(counts, share, offsets), np.flatnonzero(counts)
-
-    if table_cost(chain, first.sum(), len(bins)) < budget:
-        wanted = STEPS * np.sqrt(chain.theta + len(bins)) * np.log(1 / share)
-        n_steps = int(np.ceil(min(wanted, (1 - FINAL) * n_sweeps)))
-        size = int(np.clip((1 - FINAL) * n_sweeps / max(n_steps, 3), 1, 2000))
-        n_particles = int(
-            np.clip(0.15 * budget / particle_cost(first.sum()) / N_ISLANDS, 4, 20_000)
+    sampler, n_occupied = StickSampler(chain.walk), int(np.count_nonzero(counts))
+    n_sweeps = max(0.6 * budget / sweep_cost(chain, counts) / N_ISLANDS, 8)
+    n_first = min(counts.sum(), FIRST_SAMPLE + n_occupied)
+    if table_cost(chain, n_first, n_occupied) < max(budget, MAX_START):
+        states, log_weights = start_weighted(
+            chain, sampler, counts, 0.6 * n_sweeps, 0.2 * budget, rng
         )
-        logs, orderings = ParticleSampler(chain, first).run(N_ISLANDS, n_particles, size, rng)
-        states = sticks_given(chain, bins, np.concatenate(orderings), rng)
-        log_weights = np.tile(logs[:, None], size)
-        stages = [scaled(counts, s, offsets) for s in np.geomspace(share, 1, n_steps + 1)]
-        states = grow(sampler, states, log_weights, np.diff(stages, axis=0), rng)
-        log_evidences = conclude(log_weights, 1, rng)[0]
-        n_final = int(np.ceil(n_sweeps / size - n_steps))
-    else:
-        # Too many occupied bins to weigh the modes: the stated error shows how far they differ.
-        ends = bins[np.argsort(chain.rank[bins])[[0, -1]]]
-        states, size, log_evidences = [], 1, None
-        n_final = max(int(n_sweeps / 2), 20)
-        for island in range(N_ISLANDS):
-            sampler.set_state(tour(chain, counts, ends[island % 2]))
-            sampler.run(rng, 0, n_final, 0)
-            states.append(sampler.get_state())
+        log_evidences = log_mean(log_weights)
+    else:  # too many occupied bins to weigh the modes
+        states = start_apart(chain, sampler, counts, 0.6 * n_sweeps, rng)
+        log_weights, log_evidences = np.zeros((N_ISLANDS, 1)), None
 
+    size = log_weights.shape[1]
+    # Every island gets some of the remaining sweeps, and the weightier ones get more.
+    remaining = (0.4 if n_first < counts.sum() else 0.7) * n_sweeps * N_ISLANDS
+    lengths = remaining * (0.8 * island_weights(log_evidences) + 0.2 / N_ISLANDS)
     n_kept = int(np.clip(KEPT_STICKS / n_sticks(chain, counts) / N_ISLANDS, 4, 250))
-    means, kept = zip(
-        *(
-            average(chain, sampler, states[start : start + size], n_final, n_kept, rng)
-            for start in range(0, len(states), size)
-        ),
-        strict=True,
-    )
-    return Islands(np.array(means), log_evidences, list(kept))
+    results = [
+        average(
+            chain, sampler, states[i * size : (i + 1) * size], shares, int(length) + 1, n_kept, rng
+        )
+        for i, (shares, length) in enumerate(
+            zip(softmax(log_weights, axis=1), lengths, strict=True)
+        )
+    ]
+    means, kept, shares = map(list, zip(*results, strict=True))
+    return Islands(np.array(means), log_evidences, kept, shares)

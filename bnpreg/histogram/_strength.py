@@ -8,12 +8,13 @@ from scipy import sparse
 
 from bnpreg.histogram._chain import Chain
 from bnpreg.histogram._exact import ExactPosterior, exact_cost
+from bnpreg.histogram._islands import log_mean
 from bnpreg.histogram._particles import ParticleSampler, particle_cost, table_cost
 
 MAX_SAMPLE = 300
 BUDGET = 6e7  # nominal nanoseconds for one evidence
 STEP = 3.0
-EXIT_RATES = (0.1, 20_000)
+EXIT_RATES = 0.1 * STEP ** np.arange(12)
 
 
 def choose_strength(
@@ -24,7 +25,7 @@ def choose_strength(
     if counts.sum() < 2 or chain.n_bins == 1:  # the evidence is then the same at every strength
         return 1.0
     counts = affordable_sample(chain, counts, rng)
-    grid = np.exp(np.arange(*np.log(EXIT_RATES), np.log(STEP))) / chain.theta
+    grid = EXIT_RATES / chain.theta
     seed = rng.integers(2**63)
 
     @cache
@@ -57,4 +58,6 @@ def log_evidence(chain: Chain, counts: NDArray[np.intp], rng: np.random.Generato
     if exact_cost(chain, counts) < BUDGET:
         return ExactPosterior(chain, counts).log_evidence
     n_particles = int(np.clip(BUDGET / particle_cost(counts.sum()), 50, 1000))
-    return float(ParticleSampler(chain, counts).run(1, n_particles, 1, rng)[0][0])
+    return float(
+        log_mean(ParticleSampler(chain, counts).run(1, n_particles, n_particles, rng)[0][0])
+    )

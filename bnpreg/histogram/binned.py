@@ -77,7 +77,7 @@ class SmoothHistogram(HistogramEstimator):
         values = list(map(_numbers, columns, names))
         default = min(50, max(2, int(500 ** (1 / p)))) if p != 2 else 20
         sizes = _per_column(default if self.bins is None else self.bins, p, "bins")
-        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise ValueError(f"bins must be positive integers, not edges; got {self.bins!r}.")
         circular = np.array(_per_column(self.circular, p, "circular"), bool)
         one_range = self.range is None or all(np.isscalar(end) for end in self.range)
