@@ -38,7 +38,7 @@ cdef class Clock(Block):
 
     def draw(self, Rows rows, rng):
         """A time for rows that are to be predicted without one."""
-        return {"typical_time": np.array(rng.choice(self.known))}
+        return {"typical_time": rng.choice(self.known, 1)}
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t i, row

@@ -153,7 +153,7 @@ class DynamicDDPRegressor(LinearAtomPriors, MixtureRegressor):
         column = time_position(self.time, data.names)
         if encoding["table"]["levels"][column] is not None:
             raise ValueError(
-                f"The time column {data.names[column]!r} must hold numbers or dates, not categories."
+                f"The time column {data.names[column]!r} must hold numbers or dates, not labels."
             )
         data.X[:, column] = exact_times(X, column)[weights > 0]
         if np.isnan(data.X[:, column]).all():
@@ -333,7 +333,7 @@ class _Predictor:
         dynamics, draws = self.design["dynamics"], self.draws
         # Many rows share a time. One without a time has, in each draw, that of some training row.
         distinct, inverse = np.unique(_scaled_times(self.design, X), return_inverse=True)
-        typical = dynamics["times"][draws["typical_time"]]
+        typical = dynamics["times"][draws["typical_time"][:, 0]]
         times = np.where(np.isnan(distinct)[:, None], typical, distinct[:, None])
         near = Bracket.of(dynamics["times"], times)
         means, sds = self.atoms(features(self.design["encoding"], X))
