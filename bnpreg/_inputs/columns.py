@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from scipy.sparse import issparse
 from bnpreg._typing import Floats, Ints
 
 MAX_COLUMNS = 2_000
+LARGEST_VALUE = 1e150  # its square is still finite
 
 Level = str | int | float
 
@@ -49,6 +51,8 @@ def read_columns(X: Any) -> tuple[list[Column], list[str] | None]:
         columns = [_read_series(series) for series in frame.iter_columns()]
         named = any(isinstance(name, str) for name in frame.columns)
         return columns, [str(name) for name in frame.columns] if named else None
+    if hasattr(X, "collect"):
+        raise ValueError("X is a lazy frame; pass X.collect().")
     array = _as_array(X)
     _check_shape(array.shape)
     return [_read_array(column, f"x{j}") for j, column in enumerate(array.T)], None
@@ -69,7 +73,7 @@ def as_numbers(column: Column, name: str) -> Floats:
         return np.asarray(column, dtype=float)
     try:
         values = [np.nan if value is None else float(value) for value in column.values]
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{name!r} must hold numbers: {error}.") from None
     return np.array(values)[column.codes]
 
@@ -91,7 +95,7 @@ def holds_categories(column: Column) -> bool:
 def spells_number(text: Level) -> bool:
     try:
         float(text)
-    except ValueError:
+    except (ValueError, OverflowError):
         return False
     return True
 
@@ -125,9 +129,12 @@ def _as_array(values: Any) -> NDArray[Any]:
 def _read_series(series: nw.Series[Any]) -> Column:
     dtype, name = series.dtype, str(series.name)
     if dtype.is_temporal():
-        raise _dates_error(name)
+        raise dates_error(name)
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
-        return _read_array(series.to_numpy(), name)
+        values = series.to_numpy()
+        # Missing cells turn integers into floats, which would merge long identifiers.
+        if not (dtype.is_integer() and values.dtype.kind == "f" and (abs(values) >= 2**53).any()):
+            return _read_array(values, name)
     return _factorize(series.to_list(), name, declared=dtype in (nw.Categorical, nw.Enum))
 
 
@@ -136,9 +143,9 @@ def _read_array(column: NDArray[Any], name: str) -> Column:
     if kind in "biuf":
         return column
     if kind == "c":
-        raise ValueError(f"Complex data not supported, but {name!r} is complex.")
+        raise _complex_error(name)
     if kind in "mM":
-        raise _dates_error(name)
+        raise dates_error(name)
     labels = _factorize(column.tolist(), name, declared=False)
     # In an array of strings, numbers have no other way to be written.
     if kind in "US" and all(value is None or spells_number(value) for value in labels.values):
@@ -166,8 +173,11 @@ def _plain(value: Any, name: str) -> Level | None:
         return value.decode(errors="backslashreplace")
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, np.timedelta64 | np.datetime64) or hasattr(value, "isoformat"):
-        raise _dates_error(name)
+    is_date = hasattr(value, "isoformat") or hasattr(value, "strftime")
+    if is_date or isinstance(value, np.timedelta64 | np.datetime64 | timedelta):
+        raise dates_error(name)
+    if isinstance(value, complex | np.complexfloating):
+        raise _complex_error(name)
     if isinstance(value, int | np.integer | np.bool_):
         return int(value)
     if isinstance(value, Real | Decimal):
@@ -176,7 +186,11 @@ def _plain(value: Any, name: str) -> Level | None:
     return str(value)  # such as the intervals that pandas.cut gives
 
 
-def _dates_error(name: str) -> ValueError:
+def _complex_error(name: str) -> ValueError:
+    return ValueError(f"Complex data not supported, but {name!r} is complex.")
+
+
+def dates_error(name: str) -> ValueError:
     return ValueError(
         f"{name!r} holds dates or durations. Convert it to numbers, such as days since a "
         "start date, and add any calendar parts (month, weekday) as columns of their own."

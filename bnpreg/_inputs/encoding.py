@@ -1,6 +1,5 @@
 """From the arguments of `fit` to `Training`, and from new tables to encoded rows."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from bnpreg._inputs.columns import read_columns
 from bnpreg._inputs.doubly_censored import log_intervals, read_times
 from bnpreg._inputs.intervals import is_survival, response_intervals
 from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
+from bnpreg._inputs.notices import warn
 from bnpreg._inputs.response import UNBOUNDED, encode_response, learn_response, read_bounds
 from bnpreg._inputs.table import check_columns, encode_table, learn_table, select_columns
 from bnpreg._inputs.training import Training
@@ -99,10 +99,10 @@ def encode_rows(encoding: Plain, X: Any, owner: str) -> Floats:
     columns, names = read_columns(X)
     if encoding["named"] and names is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     elif names is not None and not encoding["named"]:
         message = f"X has feature names, but {owner} was fitted without feature names"
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     check_columns(encoding["table"], encoding["named"], names, len(columns), owner)
     encoded = encode_table(encoding["table"], columns)
     for j, scores in encoding["scores"].items():

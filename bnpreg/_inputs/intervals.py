@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bnpreg._inputs.columns import read_numbers
+from bnpreg._inputs.columns import LARGEST_VALUE, read_numbers
 from bnpreg._typing import Floats
 
 
@@ -15,7 +15,8 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
     Parameters
     ----------
     lower, upper : array-like of shape (n_samples,), or scalar
-        An infinite end is open, and equal ends are an exact value.
+        An infinite end is open, and equal ends are an exact value. Otherwise a response is
+        above `lower` and at most `upper`, which matters only on a point mass.
 
     Returns
     -------
@@ -68,6 +69,8 @@ def response_intervals(y: Any) -> tuple[Floats, Floats]:
         raise ValueError("Input y contains NaN. Drop the rows whose response is missing.")
     if np.isinf(values).any():
         raise ValueError("Input y contains infinity. For an open end, use bnpreg.censored.")
+    if (np.abs(values) > LARGEST_VALUE).any():
+        raise ValueError(f"Input y contains a value beyond {LARGEST_VALUE:g}. Rescale it.")
     return values, values
 
 
@@ -83,11 +86,19 @@ def _fields(y: Any) -> tuple[str, ...]:
     return (y.dtype.names or ()) if isinstance(y, np.ndarray | np.void) else ()
 
 
+def _is_huge(ends: Floats) -> Any:
+    return np.isfinite(ends) & (np.abs(ends) > LARGEST_VALUE)
+
+
 def _check_intervals(lower: Floats, upper: Floats) -> None:
     for wrong, problem in [
         (np.isnan(lower) | np.isnan(upper), "has an end that is NaN; write an open end as inf"),
         (lower > upper, "has its lower end above its upper end"),
         ((lower == upper) & np.isinf(lower), "has both ends at the same infinity"),
+        (
+            _is_huge(lower) | _is_huge(upper),
+            f"has an end beyond {LARGEST_VALUE:g}; write it as inf",
+        ),
     ]:
         if wrong.any():
             raise ValueError(f"Row {np.argwhere(np.atleast_1d(wrong))[0, 0]} of y {problem}.")

@@ -43,7 +43,7 @@ def read_bounds(y_bounds: Any, lower: Floats, upper: Floats, positive: bool) -> 
     low = max(low, 0.0) if positive else low
     if not low < high:
         raise ValueError(f"y_bounds must be a lower bound and a larger upper one: {y_bounds!r}.")
-    outside = np.concatenate([upper[upper < low], lower[lower > high]])
+    outside = np.concatenate([upper[upper < low], lower[(lower >= high) & (upper > high)]])
     if len(outside):
         raise ValueError(
             f"y has {len(outside)} value(s) outside y_bounds={y_bounds!r}, such as {outside[0]}."
@@ -87,7 +87,6 @@ def learn_response(
     open_bounds = UNBOUNDED
     if transform and rules["support"] is None:
         open_bounds = _open_bounds(bounds, ordered, tame)
-    atoms = tuple(np.where(np.isinf(open_bounds), bounds, UNBOUNDED).tolist())
     piles = [
         standardize
         and not plain_cells
@@ -97,6 +96,8 @@ def learn_response(
         and values[::direction][0] == ordered[::direction][0] != bounds[::direction][0]
         for direction in (1, -1)
     ]
+    # The map is straight beyond a pile, so it keeps no bound on that side out of reach.
+    atoms = tuple(np.where(np.isinf(open_bounds) | piles, bounds, UNBOUNDED).tolist())
     limits = np.where(piles, extent, atoms)
 
     warp = Warp(origin=location, unit=spread) if standardize else Warp()
@@ -144,7 +145,7 @@ def encode_response(rules: Plain, lower: Floats, upper: Floats) -> tuple[Floats,
     """The intervals on the mixture's scale, and a starting value inside each."""
     typical = typical_values(lower, upper, rules["bounds"]).clip(rules["floor"], rules["ceiling"])
     below, above = upper <= rules["floor"], lower >= rules["ceiling"]
-    open_below = below | (lower <= rules["atoms"][0])
+    open_below = below | (lower < rules["atoms"][0])
     open_above = above | (upper >= rules["atoms"][1])
     lower, upper = _cells(rules, lower, upper)
     if rules["support"] is None:

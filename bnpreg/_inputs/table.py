@@ -4,18 +4,30 @@ The rules are plain data: a dict with each column's `names` and `levels` (None i
 arrays that give its `location`, `scale`, `fences` and the `usual` range of its values.
 """
 
-import warnings
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bnpreg._inputs.columns import Column, Labels, Level, as_labels, as_numbers, spells_number
+from bnpreg._inputs.columns import (
+    LARGEST_VALUE,
+    Column,
+    Labels,
+    Level,
+    as_labels,
+    as_numbers,
+    dates_error,
+    spells_number,
+)
+from bnpreg._inputs.notices import warn
 from bnpreg._inputs.scaling import compress, fences, tame_moments
 from bnpreg._typing import Bools, Floats, Plain
 
 MAX_LEVELS = 50_000
-LARGEST_VALUE = 1e150  # its square is still finite
+MAX_DATE_LEVELS = 12  # a few dates, such as the waves of a survey, are a fair category
+DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d|\d\d?([-/.])\d\d?\2\d{4}")
 FENCE_SPANS = 2.0
 
 
@@ -121,6 +133,8 @@ def _is_categorical(column: Column, name: str, from_dtype: bool) -> bool:
     text = [value for value in values if isinstance(value, str)]
     if not text:
         return False
+    if len(text) > MAX_DATE_LEVELS and all(map(DATE.match, text)):
+        raise dates_error(name)
     remedy = "or list it in categorical_features if each value is a category"
     numbers = sum(map(spells_number, values))
     if len(text) < len(values) or (numbers > 20 and numbers > 0.8 * len(values)):
@@ -157,8 +171,21 @@ def sorted_levels(labels: Labels, name: str) -> list[Level]:
 def _codes(labels: Labels, levels: list[Level]) -> Floats:
     """Codes of the levels, NaN if unseen. The level 1 is also written "1", as files give it."""
     known = {str(level): code for code, level in enumerate(levels)}
-    codes = [np.nan if value is None else known.get(str(value), np.nan) for value in labels.values]
-    return np.array(codes, dtype=float)[labels.codes]
+    codes = np.array([np.nan if v is None else known.get(str(v), np.nan) for v in labels.values])
+    unseen = [k for k in np.flatnonzero(np.isnan(codes)) if labels.values[k] is not None]
+    if unseen:
+        numbers = [_as_number(level) for level in levels]
+        counts = Counter(numbers)
+        alike = {n: code for code, n in enumerate(numbers) if n is not None and counts[n] == 1}
+        codes[unseen] = [alike.get(_as_number(labels.values[k]), np.nan) for k in unseen]
+    return codes[labels.codes]
+
+
+def _as_number(level: Any) -> Any:
+    """What "1.0" and 1 have in common, or 0.1 in single and double precision; else None."""
+    if not spells_number(level) or not abs(number := float(level)) < 2**53:
+        return None
+    return number if number.is_integer() else float(np.float32(number))
 
 
 def _finite_numbers(column: Column, name: str) -> Floats:
@@ -191,9 +218,8 @@ def _warn_if_far(table: Plain, X: Floats) -> None:
     far = (table["usual"][0] > X) | (table["usual"][1] < X)
     for j in np.flatnonzero(far.any(axis=0)):
         values = X[far[:, j], j]
-        warnings.warn(
+        warn(
             f"Column {table['names'][j]!r} has {len(values)} value(s) far outside its training "
             f"range, such as {values[0]:g}. If that is a code for a missing value, use NaN.",
             ExtrapolationWarning,
-            stacklevel=5,
         )

@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._chains import one_blas_thread
-from bnpreg._inputs import Training
+from bnpreg._inputs import Training, response_intervals
 from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
 from bnpreg._predictions import DistributionRegressor
@@ -291,6 +291,16 @@ class MixtureRegressor(DistributionRegressor):
         Distribution
         """
         return self._distribution(self._encode(X), self.draws_)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """R² of the predictive mean; :mod:`bnpreg.metrics` scores whole distributions."""
+        lower, upper = response_intervals(y)
+        if not np.array_equal(lower, upper):
+            raise ValueError(
+                "R² is undefined for censored responses. Use bnpreg.metrics.log_score, or pass "
+                "scoring=bnpreg.metrics.log_score_scorer."
+            )
+        return super().score(X, lower, sample_weight)
 
     def _checked(self, X: Any) -> dict[str, Distribution]:
         """The distributions that diagnostics follow, by the prefix of their names."""

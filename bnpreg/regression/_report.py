@@ -1,11 +1,11 @@
 """What a fitted model says about its own chains: a warning, a summary and a notebook view."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from bnpreg._inputs.notices import warn
 from bnpreg._table import Table
 from bnpreg._typing import Arrays, Ints, Plain
 from bnpreg.posterior._convergence import MAX_ERROR
@@ -35,7 +35,7 @@ def warn_if_imprecise(model: Any, run: Plain) -> None:
         )
     else:
         return
-    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    warn(message, ConvergenceWarning)
 
 
 def scalar_traces(draws: Arrays) -> Arrays:

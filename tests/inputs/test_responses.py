@@ -1,0 +1,232 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from battery.tables import TIED_RESPONSES, simulate
+from battery.toy import ToyRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bnpreg
+from bnpreg import LDDPRegressor, censored, metrics
+from bnpreg._inputs import response_intervals
+from bnpreg._inputs.encoding import encode_training
+from bnpreg._inputs.warp import Warp
+from bnpreg._inputs.weights import repeated_rows
+from bnpreg.model_selection import cross_val_predict_distribution
+
+INF = np.inf
+
+
+def encode(y, weights=None, **parameters):
+    X = np.random.default_rng(1).random((len(y), 1))
+    encoding, data, _ = encode_training(X, y, weights, ToyRegressor(**parameters).get_params())
+    return encoding["response"], data
+
+
+def survival(event, time):
+    return np.rec.fromarrays([event, time], names="event,time")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [1, 2, 4],
+        np.uint8([1, 2, 4]),
+        pd.Series([1, 2, 4], dtype="Int64", index=[9, 0, 1]),
+        pd.Series([1, 2, 4], dtype="category"),
+        pl.Series([1, 2, 4]),
+        censored([1, 2, 4], [1, 2, 4]),
+        survival([True] * 3, [1, 2, 4]),
+    ],
+)
+def test_forms_of_exact_responses(y):
+    assert_array_equal(response_intervals(y), [[1, 2, 4]] * 2)
+
+
+def test_forms_of_censored_responses():
+    for y in (censored([1, 2], [1, INF]), survival([True, False], [1, 2])):
+        assert_array_equal(response_intervals(y), [[1, 2], [1, INF]])
+    assert_array_equal(response_intervals(censored(-INF, [1, 2])), [[-INF, -INF], [1, 2]])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: None, "requires y"),
+        (lambda: [1, np.nan, 2], "y contains NaN"),
+        (lambda: pd.Series([1, None, 2], dtype="Int64"), "y contains NaN"),
+        (lambda: [1, INF, 2], "y contains infinity"),
+        (lambda: [1, -1.7e308, 1.7e308], "y contains a value beyond"),
+        (lambda: ["a", "b", "c"], "'y' must hold numbers"),
+        (lambda: [1, 2], "inconsistent numbers of samples: 3 and 2"),
+        (lambda: np.ones((3, 2)), "y should be a 1d array"),
+        (lambda: 1.0, "y should be a 1d array"),
+        (lambda: censored([1, 3, 1], [1, 2, 1]), "Row 1 of y has its lower end above"),
+        (lambda: censored([1, 1, 1], [1, 2, None]), "Row 2 of y has an end that is NaN"),
+        (lambda: censored([INF] * 3, INF), "same infinity"),
+        (lambda: censored([1, 2], [1, 2, 3]), "lower has shape"),
+        (lambda: censored([-INF] * 3, INF), "y says nothing"),
+        (lambda: survival([True] * 3, [1, -1, 2]), "not negative"),
+        (lambda: survival([1, 0, 1], [1, 1, 2]), "boolean event field"),
+    ],
+)
+def test_a_bad_response_is_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        ToyRegressor().fit(np.eye(3), make())
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, 1], "has shape"),
+        ([1, -1, 3], "not negative"),
+        ([1, np.nan, 3], "finite"),
+        ([0, 0, 0], "non-zero"),
+        ([1 / 3] * 3, "divide them by their mean"),
+        ([1e9] * 3, "divide them by their mean"),
+    ],
+)
+def test_bad_weights_are_refused(weights, message):
+    with pytest.raises(ValueError, match=f"sample_weight.*{message}"):
+        ToyRegressor().fit(np.eye(3), [1, 2, 3], weights)
+
+
+def test_each_chain_rounds_weights_without_bias(rng):
+    weights = np.array([0.1, 0.5, 1.0, 2.7, 0.7])
+    counts = np.array([np.bincount(rows, minlength=5) for rows in repeated_rows(weights, 100, rng)])
+    assert_array_equal(counts.sum(axis=1), 5)
+    assert (np.abs(counts - weights) < 1).all()
+    assert_allclose(counts.mean(axis=0), weights, atol=0.011)
+
+
+@pytest.mark.parametrize("step", [1, 0.1, 2.5e-7])
+def test_the_step_of_counts_survives_a_stray_value(step, rng):
+    rules = encode(step * np.append(rng.poisson(1.5, 200), 1.001))[0]
+    assert rules["step"] == pytest.approx(step)
+    assert_allclose(rules["support"][:12], step * np.arange(12))
+
+
+def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
+    y = np.round(70 + 14 * rng.normal(size=300))
+    rules, data = encode(y)
+    assert (rules["step"], rules["support"]) == (1, None)
+    assert_allclose(data.upper - data.lower, 1 / y.std())
+    for exact in (encode(y, resolution=None)[1], encode(y + rng.random(300))[1]):
+        assert_array_equal(exact.lower, exact.upper)
+
+
+def test_a_wild_response_is_censored_at_a_fence(rng):
+    data = encode(np.append(rng.normal(size=200), 1e9))[1]
+    assert data.y[:200].std() == pytest.approx(1)
+    assert 5 < data.lower[200] < 30
+    assert data.upper[200] == INF
+
+
+def test_only_a_value_on_a_bound_makes_a_point_mass(rng):
+    y = rng.uniform(0.01, 1, 100)
+    rules, data = encode(np.append(y, 0), y_bounds=(0, 1))
+    assert rules["atoms"] == (0, INF)
+    assert_array_equal(data.lower == -INF, np.arange(101) == 100)
+
+
+def test_an_interval_holds_its_upper_end_and_not_its_lower():
+    data = encode(censored([0, 0, -1, 0.5], [0, 0.5, 0.5, 1]), y_bounds=(0, 1), y_transform=None)[1]
+    assert_array_equal(np.isinf([data.lower, data.upper]), [[1, 0, 1, 0], [0, 0, 0, 1]])
+    with pytest.raises(ValueError, match="outside y_bounds"):
+        encode(censored([0.5, 1], [0.5, INF]), y_bounds=(0, 1))
+
+
+def test_skew_is_transformed_only_if_allowed(rng):
+    z = rng.normal(size=300)
+    assert np.corrcoef(encode(np.exp(z))[1].y, z)[0, 1] > 0.99
+    assert np.corrcoef(encode(z)[1].y, z)[0, 1] == pytest.approx(1)
+    assert np.corrcoef(encode(np.exp(z), y_transform=None)[1].y, np.exp(z))[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("case", TIED_RESPONSES)
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1e-9), (0, 1e9), (1e9, 1)])
+def test_units_of_tied_responses_are_removed(case, shift, scale, rng):
+    y = TIED_RESPONSES[case](rng.normal(size=200), rng)
+    assert_allclose(encode(shift + scale * y)[1].y, encode(y)[1].y, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "warp",
+    [
+        Warp(origin=2, unit=3),
+        Warp("asinh", -1, 0.5, knots=(0.3, 0.8), slopes=(4, 0.1)),
+        Warp("softplus", 0, 0.2),
+        Warp("softplus", 1, -0.2),
+        Warp("logit", 0, 1),
+    ],
+)
+def test_a_warp_has_its_inverse_and_its_slope(warp):
+    y = np.linspace(0.013, 0.99, 30)
+    assert_allclose(warp.inverse(warp.forward(y)), y)
+    slopes = (warp.forward(y + 1e-7) - warp.forward(y - 1e-7)) / 2e-7
+    assert_allclose(np.exp(warp.log_derivative(y)), slopes, rtol=1e-5)
+
+
+def random_problem(rng):
+    """A small table and response with a random mix of awkward features."""
+    n, p = rng.choice([3, 8, 30, 120]), rng.integers(1, 5)
+    X = pd.DataFrame(rng.standard_t(2, (n, p)) * 10.0 ** rng.integers(-6, 6, p)).add_prefix("x")
+    X["g"] = rng.choice(list("abcd")[: rng.integers(1, 5)], n)
+    X = X.mask(rng.random(X.shape) < rng.choice([0, 0.2, 0.8]))
+    z = rng.normal(size=n)
+    shapes = [z, np.exp(2 * z), -np.exp(z), z / rng.normal(size=n), z.round(1), z > 0, 0 * z]
+    shapes += [tied(z, rng) for tied in TIED_RESPONSES.values()]
+    y = shapes[rng.integers(len(shapes))] * 10.0 ** rng.integers(-6, 6)
+    spread = np.ptp(y) or 1.0
+    margins = rng.choice([0, 0.1 * spread, INF, INF], 2)
+    bounds = y.min() - margins[0], y.max() + (margins[1] or 1.0 * (np.ptp(y) == 0))
+    if rng.random() < 0.4:
+        below, above = rng.choice([0, 0, 0, 0.2 * spread, INF], (2, n))
+        below[0] = above[0] = 0
+        above[y == bounds[1]] = 0
+        y = censored(y - below, y + above)
+    weights = rng.uniform(0.7, 3, n) if rng.random() < 0.3 else None
+    return X, y, weights, bounds
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", [*range(50), 238])
+def test_any_problem_gives_proper_distributions(seed):
+    X, y, weights, bounds = random_problem(np.random.default_rng(seed))
+    model = LDDPRegressor(n_chains=1, n_warmup=10, n_draws=3, y_bounds=bounds, random_state=seed)
+    dist = model.fit(X, y, weights).predict_distribution(X[:5])
+    levels = np.array([0.02, 0.3, 0.5, 0.9, 0.98])
+    quantiles = dist.quantiles(levels)
+    assert np.isfinite([dist.mean(), dist.std(), *quantiles.T]).all()
+    assert (np.diff(quantiles) >= 0).all()
+    assert bounds[0] <= quantiles.min() <= quantiles.max() <= bounds[1]
+    assert_allclose(dist.cdf(INF) - dist.cdf(-INF), 1, atol=1e-6)
+    for level, values in zip(levels, quantiles.T, strict=True):
+        # Next to a bound, neighbouring floats may hold much mass between them.
+        below, above = (dist.cdf(np.nextafter(values, side)) for side in (-INF, INF))
+        assert (below - dist.pmf(values) < level + 1e-3).all()
+        assert (above > level - 1e-3).all()
+    assert np.isfinite(metrics.log_score(y[:5], dist))
+    assert np.isfinite(model.predict_density(X[:2])).all()
+
+
+@pytest.mark.parametrize("form", [survival, lambda seen, t: censored(t, np.where(seen, t, INF))])
+def test_censored_responses_pass_through_scikit_learn(form):
+    X, log_time = simulate(90)
+    X, y = X[["a", "b"]], form(log_time < 0.5, np.exp(log_time.clip(max=0.5)))
+    pipeline = make_pipeline(StandardScaler(), ToyRegressor(random_state=0))
+    grid = {"toyregressor__y_transform": ["auto", None]}
+    search = GridSearchCV(pipeline, grid, scoring=metrics.log_score_scorer, cv=2).fit(X, y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert np.corrcoef(bnpreg.predict_distribution(search, X).median(), log_time)[0, 1] > 0.6
+    held_out = cross_val_predict_distribution(pipeline, X, y, cv=2)
+    assert np.isfinite(metrics.log_score(y, held_out))
+    for undefined in (
+        lambda: metrics.crps(y, held_out),
+        lambda: search.best_estimator_.score(X, y),
+    ):
+        with pytest.raises(ValueError, match="undefined for censored"):
+            undefined()
