@@ -51,14 +51,14 @@ class Round:
 
 
 @cache
-def thread_pools() -> ThreadpoolController:
+def _thread_pools() -> ThreadpoolController:
     """Made once, since finding the loaded libraries takes longer than a small fit."""
     return ThreadpoolController()
 
 
 def one_blas_thread() -> Any:
     """Small matrices gain nothing from more, and results would depend on their number."""
-    return thread_pools().limit(limits=1, user_api="blas")
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def new_chain(seed: np.random.SeedSequence) -> Plain:

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from bnpreg._chains import Schedule, new_chain, run_chains
+from bnpreg._chains import Schedule, new_chain, one_blas_thread, run_chains
 from bnpreg._inputs import Training
 from bnpreg._inputs.columns import read_numbers
 from bnpreg._table import Table
@@ -159,7 +159,7 @@ class SyntheticControl(BaseEstimator):
         self
         """
         self._validate_params()
-        with _sampling.thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             fitted = self._fit(X, y, treated)
         # Only now is anything replaced, so a fit that fails leaves the last one usable.
         self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from bnpreg._chains import Schedule, new_chain, pad_alike, run_chains
-from bnpreg._chains import thread_pools as thread_pools
 from bnpreg._inputs import Training
 from bnpreg._inputs.weights import repeated_rows
 from bnpreg._samplers.sampler import Sampler

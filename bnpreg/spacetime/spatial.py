@@ -12,6 +12,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, Matern, Whi
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from bnpreg._chains import one_blas_thread
 from bnpreg._inputs import Training
 from bnpreg._inputs.scaling import fences, tame_moments
 from bnpreg._samplers.sampler import Sampler
@@ -184,7 +185,7 @@ class SpatialDDP(BaseEstimator):
             _sampling.check_continuation(run, data, weights, parameters)
         else:
             run = _sampling.new_run(data, weights, parameters) | {"design": design}
-        with _sampling.thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             run = _sampling.extend_run(
                 run,
                 _prepare,
