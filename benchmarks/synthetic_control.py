@@ -127,5 +127,5 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=200)
     n_trials = parser.parse_args().trials
     warnings.simplefilter("ignore")
-    for design in ("linear", "nonlinear"):
+    for design in ("nonlinear", "linear"):
         print(design, study(design, n_trials, METHODS).round(3), sep="\n", flush=True)

@@ -47,16 +47,19 @@ cdef class CommonAtomsGate(GroupGate):
         self.history_mass = self.declare("history_concentration", prior)
         self.trial_mass = self.declare("trial_concentration", prior)
         self.kernel_prior = read_kernel_prior(prior["kernel"])
-        self.coef = self.variable("kernel_coef", np.zeros((n_clusters, len(features))))
         self.sums = np.zeros((n_clusters, len(features)))
+        self.coef = self.variable("kernel_coef", self.sums, record=True)
         self.log_trial, self.chances = np.zeros((2, n_clusters + 2))
 
     def draw(self, Rows rows, rng):
         history, trial = np.bincount(rows.labels, minlength=rows.n_components).reshape(2, -1)
         held = history > 0
-        jumps = rng.gamma(trial + self.trial_mass.value[0] * held / held.sum())
-        masses = {name: self.variables[name].copy() for name in self.recorded}
-        return masses | {"trial_weights": jumps / jumps.sum()}
+        jumps = rng.gamma([
+            history + self.history_mass.value[0] / self.n_own,
+            trial + self.trial_mass.value[0] * held / held.sum(),
+        ])
+        draw = {name: self.variables[name].copy() for name in self.recorded}
+        return draw | {"weights": jumps / jumps.sum(axis=1, keepdims=True)}
 
     cdef void draw_weights(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t i, j, k

@@ -13,7 +13,7 @@ from bnpreg._inputs.table import encode_table, learn_table
 from bnpreg._typing import Bools, Floats, Plain
 
 MIN_ARM, MAX_ROWS = 5, 200_000
-N_GRID = 100
+N_GRID, MIN_VALUES = 100, 6
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,11 @@ def with_outcomes(data: Training, y: Any, transform: str | None) -> tuple[Plain,
     known = np.isfinite(start)
     if not known.any() or np.ptp(start[known]) == 0:
         raise ValueError("y is the same for every patient, so there is no effect to estimate.")
+    if (lower == upper).all() and len(np.unique(lower)) < MIN_VALUES:
+        raise ValueError(
+            f"y takes fewer than {MIN_VALUES} values, which normal outcome models do not suit. Use "
+            "fit(X, treated=treated), and compare the trial with the history under weights_."
+        )
     observed = Log().inverse(start[known]) if log else start[known]
     grid = np.linspace(observed.min(), np.quantile(observed, 0.99), N_GRID)
     location, scale = start[known].mean(), start[known].std()

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.utils import Tags, check_scalar
@@ -17,8 +17,9 @@ from bnpreg._chains import Schedule, new_chain, one_blas_thread, run_chains
 from bnpreg._inputs import Training
 from bnpreg._inputs.columns import read_numbers
 from bnpreg._table import Table
-from bnpreg._typing import Arrays, Bools, Components, Floats, Ints, Plain
+from bnpreg._typing import Bools, Components, Floats, Ints, Plain
 from bnpreg.causal import _balance, _mixture, _overlap, _reading
+from bnpreg.causal._comparison import Comparison
 from bnpreg.distribution import Distribution, NormalMixture, Transformed
 from bnpreg.posterior._convergence import diagnose
 from bnpreg.regression import _sampling
@@ -49,6 +50,9 @@ class SyntheticControl(BaseEstimator):
 
     Parameters
     ----------
+    match_on : {"covariates", "clusters"}, default="covariates"
+        Compare a trial patient with historical ones of the same covariates, or, as in the paper,
+        of the same cluster. Outcomes help to form clusters, so the latter can hide an effect.
     adjust : bool, default=True
         Regress on the covariates within clusters. False sets β = 0, as in the paper, and leaves
         the confounding within clusters in the effect.
@@ -94,9 +98,9 @@ class SyntheticControl(BaseEstimator):
     y_grid_ : ndarray of shape (100,)
         Points that span the outcomes, for curves.
     draws_ : dict of ndarray
-        The "trial_weights" of the clusters and the two masses; with `y`, also the "effect", and
-        the "mean" and "variance" of the outcome by arm (history, trial) and cluster. The leading
-        axes are (chain, draw).
+        The two masses; with `y`, also the "effect", and the "weights", "mean" and "variance" of
+        the outcome's mixture by arm (history, trial) and cluster. The leading axes are
+        (chain, draw).
 
     References
     ----------
@@ -104,6 +108,7 @@ class SyntheticControl(BaseEstimator):
     regression for generating synthetic controls in clinical trials. *JASA* 118, 2301-2314.
     """
 
+    match_on: str = "covariates"
     adjust: bool = True
     calibrate: bool = True
     y_transform: str | None = "auto"
@@ -134,6 +139,7 @@ class SyntheticControl(BaseEstimator):
             for name in ("n_chains", "n_draws", "thin")
         },
         "n_warmup": [Interval(Integral, 0, None, closed="left")],
+        "match_on": [StrOptions({"covariates", "clusters"})],
         "adjust": ["boolean"],
         "calibrate": ["boolean"],
         "y_transform": [StrOptions({"auto", "log"}), None],
@@ -175,20 +181,21 @@ class SyntheticControl(BaseEstimator):
         reasons = _overlap.find_unmatched(data, treated, columns)
         unmatched = _overlap.report_unmatched(reasons, treated)
 
-        trial, n_history = treated & ~unmatched, int(np.sum(~treated))
+        trial = treated & ~unmatched
         order = np.r_[np.flatnonzero(~treated), np.flatnonzero(trial)]
         kept, arms, terms = data.take(order), treated[order].astype(np.intp), None
         if response is not None:
             _reading.check_events(kept, treated[order])
             terms = _mixture.outcome_terms(kept, arms, columns & self.adjust)
-        draws, labels = self._sample(kept, arms, columns, terms)
+        run = _sampling.new_run(data, np.ones(len(treated)), self.get_params())
+        comparison = self._sample(kept, arms, columns, terms, run)
 
-        weights = _mixture.history_weights(labels, n_history, self.max_clusters)
+        weights = comparison.history_weights()
         if self.calibrate:
             weights = _balance.calibrated(data, trial, ~treated, weights)
-        sampled = labels[:, n_history:].astype(np.int16) - self.max_clusters
         clusters = np.full(len(treated), -1)
-        clusters[trial] = _mixture.one_clustering(sampled)
+        clusters[trial] = comparison.trial_clustering()
+        draws = {name: comparison.draws[name] for name in MASSES}
         fitted: Plain = {
             "_format_version": FORMAT_VERSION,
             "_response": response,
@@ -200,39 +207,32 @@ class SyntheticControl(BaseEstimator):
             "weights_": weights,
             "_balance": _balance.balance_columns(data, trial, ~treated, weights),
             "cluster_labels_": clusters,
-            "draws_": {name: draws[name] for name in ("trial_weights", *MASSES)},
         }
         if table["named"]:
             fitted["feature_names_in_"] = np.array(data.names, dtype=object)
-        if response is None or terms is None:
-            return fitted
-
-        means, variances = _mixture.cluster_outcomes(labels, draws, terms, n_history)
-        means = response["location"] + response["scale"] * means
-        differences = means[:, 1] - means[:, 0]
-        effect = np.sum(draws["trial_weights"].reshape(differences.shape) * differences, axis=1)
-        sizes = np.bincount(clusters[trial])
-        totals = [
-            np.bincount(clusters[trial], d[k]) for d, k in zip(differences, sampled, strict=True)
-        ]
-        outcomes = {"effect": effect, "mean": means, "variance": response["scale"] ** 2 * variances}
-        for name, values in outcomes.items():
-            fitted["draws_"][name] = values.reshape(self.n_chains, -1, *values.shape[1:])
-        return fitted | {
-            "y_grid_": response["grid"],
-            "effect_": effect,
-            "cluster_effects_": np.array(totals) / sizes,
-        }
+        if response is not None and terms is not None:
+            rng = np.random.default_rng(_sampling.stream(run, 0))
+            draws |= comparison.outcomes(terms, clusters[trial], rng)
+            draws["mean"] = response["location"] + response["scale"] * draws["mean"]
+            draws["variance"] *= response["scale"] ** 2
+            draws["effect"] = np.sum(draws["weights"] * draws["mean"], axis=2) @ [-1, 1]
+            fitted |= {
+                "y_grid_": response["grid"],
+                "effect_": draws["effect"],
+                "cluster_effects_": response["scale"] * draws.pop("cluster_effects"),
+            }
+        by_chain = {k: v.reshape(self.n_chains, -1, *v.shape[1:]) for k, v in draws.items()}
+        return fitted | {"draws_": by_chain}
 
     def _sample(
-        self, data: Training, arms: Ints, columns: Bools, terms: Features | None
-    ) -> tuple[Arrays, NDArray[Any]]:
-        """The draws, and the labels of each, for rows sorted by arm."""
+        self, data: Training, arms: Ints, columns: Bools, terms: Features | None, run: Plain
+    ) -> Comparison:
+        """Run the chains on rows sorted by arm."""
         prior: Plain = {"kernel": prior_vector(self, "kernel_prior", KERNEL_PRIOR)}
         for name in MASSES:
             prior[name], prior[f"{name}_prior"] = fixed_or_gamma(self, name, (10, 1))
-        build = _mixture.sampler_builder(data, arms, columns, terms, self.max_clusters, prior)
-        run = _sampling.new_run(data, np.ones(len(arms)), self.get_params())
+        kernel = _mixture.kernel_statistics(data, columns)
+        build = _mixture.sampler_builder(data, arms, kernel, terms, self.max_clusters, prior)
         _, draws, labels = run_chains(
             [build] * self.n_chains,
             [new_chain(_sampling.stream(run, 2, chain)) for chain in range(self.n_chains)],
@@ -240,7 +240,13 @@ class SyntheticControl(BaseEstimator):
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         )
-        return draws, np.concatenate(labels)
+        return Comparison(
+            {name: np.concatenate(values) for name, values in draws.items()},
+            np.concatenate(labels) % np.int16(self.max_clusters),
+            kernel[0],
+            n_history=int(np.sum(arms == 0)),
+            match_on_clusters=self.match_on == "clusters",
+        )
 
     @property
     def balance_(self) -> Table:
@@ -316,11 +322,10 @@ class SyntheticControl(BaseEstimator):
         check_is_fitted(self, "weights_")
         if self._response is None:
             raise ValueError("This model was fitted without outcomes. Pass y to fit.")
-        size = self.draws_["mean"].shape[-1]
-        means, variances = (
-            self.draws_[name].reshape(-1, 2, size).swapaxes(0, 1) for name in ("mean", "variance")
+        weights, means, variances = (
+            np.concatenate(self.draws_[name]).swapaxes(0, 1)
+            for name in ("weights", "mean", "variance")
         )
-        weights = self.draws_["trial_weights"].reshape(1, -1, size)
         components = partial(_arm_components, weights, means, np.sqrt(variances))
         mixture = NormalMixture(components, np.arange(2.0), weights.shape[1])
         return Transformed(mixture, _reading.Log()) if self._response["log"] else mixture
@@ -365,7 +370,7 @@ class SyntheticControl(BaseEstimator):
         """
         check_is_fitted(self, "weights_")
         traces = {name: self.draws_[name] for name in ("effect", *MASSES) if name in self.draws_}
-        n_chains = len(self.draws_["trial_weights"])
+        n_chains = len(self.draws_[MASSES[0]])
         return diagnose(traces, np.zeros(n_chains, np.intp), self._unmatched_notes())
 
     def __sklearn_tags__(self) -> Tags:
@@ -377,4 +382,5 @@ class SyntheticControl(BaseEstimator):
 
 
 def _arm_components(weights: Floats, means: Floats, sds: Floats, arms: Floats) -> Components:
-    return weights, means[arms.astype(np.intp)], sds[arms.astype(np.intp)]
+    rows = arms.astype(np.intp)
+    return weights[rows], means[rows], sds[rows]

@@ -109,25 +109,26 @@ def test_covariates_alone_fix_the_design(study):
         design.survival([1.0])
 
 
-@pytest.mark.parametrize("adjust", [True, False])
-def test_each_cluster_has_its_own_effect(adjust, rng):
+@pytest.mark.parametrize("settings", [{}, {"adjust": False, "match_on": "clusters"}])
+def test_each_cluster_has_its_own_effect(settings, rng):
     treated = np.arange(400) < 120
     old = rng.random(400) < np.where(treated, 0.7, 0.3)
     X = np.c_[rng.normal(6.0 * old), rng.normal(-6.0 * old)]
     y = 3 * old + treated * np.where(old, 2, -1) + 0.5 * rng.normal(size=400)
-    fitted = model(adjust=adjust).fit(X, y, treated)
+    fitted = model(**settings).fit(X, y, treated)
     assert (fitted.cluster_labels_[~treated] == -1).all()
     effects = fitted.cluster_effects_.mean(axis=0)[fitted.cluster_labels_[treated]]
     assert_allclose(effects, np.where(old, 2, -1)[treated], atol=0.4)
     assert fitted.effect_.mean() == pytest.approx(effects.mean(), abs=0.1)
 
 
-def test_a_binary_outcome_gives_a_difference_of_rates():
-    X, y, treated = confounded()
-    signal = tables.signal(X[treated]) / tables.NOISE
-    truth = np.mean(norm.cdf(signal + EFFECT / tables.NOISE) - norm.cdf(signal))
-    effect = model().fit(X, y > 0, treated).effect_
-    assert abs(effect.mean() - truth) < 2 * effect.std() < 0.15
+def test_an_effect_on_who_responds_is_not_matched_away(rng):
+    """Clusters form round the two modes of the outcome, whatever the covariates."""
+    treated = np.arange(600) < 200
+    y = rng.normal(4.0 * (rng.random(600) < np.where(treated, 0.7, 0.3)), 0.5)
+    fitted = model().fit(rng.normal(size=(600, 2)), y, treated)
+    assert fitted.effect_.mean() == pytest.approx(y[treated].mean() - y[~treated].mean(), abs=0.2)
+    assert fitted.weights_ @ y[~treated] == pytest.approx(y[~treated].mean(), abs=0.2)
 
 
 def strangers(case, X, rows):
@@ -209,6 +210,7 @@ def test_bad_input_is_refused_and_leaves_the_model_usable():
         (y, treated[1:], "treated has shape"),
         (y, np.ones(100), "each arm needs"),
         (y[1:], treated, "y has shape"),
+        (y > 0, treated, "fewer than 6 values"),
         (0 * y, treated, "same for every patient"),
         (censored(y, np.where(treated, np.inf, y)), treated, "Every trial outcome"),
     ]:

@@ -1,4 +1,5 @@
 from battery.estimators import EstimatorBattery
+
 from bnpreg import grouped
 
 
