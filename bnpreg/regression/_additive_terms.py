@@ -1,7 +1,8 @@
 """Bases for functions of one covariate, given by their values at knots.
 
-A numeric column has knots evenly spaced in rank, and a categorical one a knot per level. A
-missing cell sits at one more knot, where every function is 0.
+A numeric column has knots spaced evenly in a blend of rank and value, which resolves both its
+crowded parts and its tails. A categorical one has a knot per level. A missing cell sits at one
+more knot, where every function is 0.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from bnpreg._typing import Bools, Floats, Plain
 from bnpreg.regression._ranks import ranks, values_at
 
 N_KNOTS, N_COSINES = 40, 12
+TUNE = {'blend': 0.4, 'decay': 1.0}
 
 
 def learn_terms(data: Training, tables: list[Floats], varying: Bools, local: Bools) -> Plain:
@@ -21,7 +23,7 @@ def learn_terms(data: Training, tables: list[Floats], varying: Bools, local: Boo
             if not local[j] and data.n_levels[j] <= N_KNOTS:
                 bases[j] = _level_basis(data.X[:, j])
         elif tables[j].shape[1] > 2 or not local[j]:
-            bases[j] = _cosine_basis(data.X[:, j], tables[j], with_line=not local[j])
+            bases[j] = _cosine_basis(data.X[:, j], _blend(tables[j]), with_line=not local[j])
     sizes = np.array([len(basis) for basis in bases.values()], np.intp)
     padded = np.zeros((len(bases), sizes.max(initial=1), N_KNOTS + 2))
     for target, basis in zip(padded, bases.values(), strict=True):
@@ -34,8 +36,14 @@ def positions(terms: Plain, tables: list[Floats], X: Floats) -> Floats:
     """Where each row lies among the knots of each term: shape (n, terms)."""
     result = X[:, terms["column"]]
     for t in np.flatnonzero(~terms["coded"]).tolist():
-        result[:, t] = ranks(tables[terms["column"][t]], result[:, t]) * (N_KNOTS - 1)
+        result[:, t] = ranks(_blend(tables[terms["column"][t]]), result[:, t]) * (N_KNOTS - 1)
     return np.where(np.isnan(result), N_KNOTS, result)
+
+
+def _blend(table: Floats) -> Floats:
+    values, midranks = table
+    straight = (values - values[0]) / (values[-1] - values[0])
+    return np.stack([values, midranks + TUNE['blend'] * (straight - midranks)])
 
 
 def _level_basis(codes: Floats) -> Floats:
@@ -44,15 +52,15 @@ def _level_basis(codes: Floats) -> Floats:
 
 
 def _cosine_basis(column: Floats, table: Floats, *, with_line: bool) -> Floats:
-    """Cosines of the rank, less what a linear expert can fit, so that the two do not compete."""
+    """Cosines, less what a linear expert can fit, so that the two do not compete."""
     knots = np.linspace(0, 1, N_KNOTS)
     nearest = np.rint(ranks(table, column[~np.isnan(column)]) * (N_KNOTS - 1)).astype(np.intp)
     roots = np.sqrt(np.bincount(nearest, minlength=N_KNOTS) / len(nearest) + 1e-6)
     lines = np.stack([np.ones(N_KNOTS), values_at(table, knots)])
     order = np.arange(1, min(N_COSINES, table.shape[1] - 2) + 1)[:, None]
-    cosines = np.cos(np.pi * order * knots) / np.maximum(order - 1, 1)
+    cosines = np.cos(np.pi * order * knots) / np.maximum(order - 1, 1) ** TUNE['decay']
     cosines -= np.linalg.lstsq((lines * roots).T, (cosines * roots).T)[0].T @ lines
     if not with_line:
         return cosines
     line = lines[1] - lines[1] @ roots**2
-    return np.vstack([2 * line / np.linalg.norm(line * roots), cosines])
+    return np.vstack([4 * line / np.linalg.norm(line * roots), cosines])

@@ -1,7 +1,7 @@
-"""The gated mixture's sampler, assembled from its blocks."""
+"""The gated mixture's priors and sampler, assembled from its blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -17,11 +17,27 @@ from bnpreg._samplers.gates.softmax import SoftmaxGate, SoftmaxSampler
 from bnpreg._samplers.sampler import Sampler, aligned_zeros
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.regression._gated_features import features, learn_features
-from bnpreg.regression._priors import fixed_or_gamma, is_auto
+from bnpreg.regression._priors import POSITIVE, fixed_or_gamma, is_auto
 from bnpreg.regression._rare_gaps import learn_gaps
 
-CHUNK = 2**15
+TUNE: Plain = {"K": 2.2, "M": (4.0, 0.25), "variance_shape": (5.0, 0.6), "n_steps": 6, "c": 10.0}
+CHUNK = 2**15  # rows whose features exist in double precision at one time
+START_ROWS, START_ROWS_PER_COMPONENT = 5000, 10
 Singles = NDArray[np.float32]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GatedPriors:
+    """Scales of the half-normal priors on the global scale of each horseshoe."""
+
+    gate_scale: float = 8.0
+    slope_scale: float = 0.5
+    deviation_scale: float = 0.3
+    smooth_scale: float = 0.3
+    noise_scale: float = 0.2
+
+
+GATED_CONSTRAINTS = {prior.name: [POSITIVE] for prior in fields(GatedPriors)}
 
 
 @dataclass(frozen=True)
@@ -31,22 +47,23 @@ class Columns:
     gate: Singles
     expert: Singles
     positions: Singles
-    gate_totals: Floats
-    """The sums of each gate feature, and of its square."""
+    totals: Floats
+    """The sums of each gate feature after the constant, and of its square."""
 
 
 def learn_design(model: Any, data: Training, rng: np.random.Generator) -> Plain:
-    """Fix the features and priors from the parameters of `model`."""
+    """Fix the features, and read the `GatedPriors` and the concentration of `model`."""
     design = learn_features(data, rng)
     fixed, prior = fixed_or_gamma(model, "concentration", TUNE["M"])
-    size = TUNE["K"] if is_auto(model.max_components) else model.max_components
+    auto = int(np.clip(TUNE["K"] * np.cbrt(len(data.y)) + 2, 12, 64))
+    size = auto if is_auto(model.max_components) else model.max_components
     return {
+        "likelihood": "conditional",
         "features": design,
-        "gaps": learn_gaps(data.X, design, TUNE["c"]),
-        "prior": dict(TUNE),
+        "gaps": learn_gaps(data.X, design, rng),
+        "scales": {name: getattr(model, name) for name in GATED_CONSTRAINTS},
         "concentration": fixed or prior,
-        "n_steps": TUNE["n_steps"],
-        "n_components": size // 4 * 4,
+        "n_components": size // 4 * 4,  # the vector loops take four at a time
     }
 
 
@@ -59,65 +76,51 @@ def sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
 def _columns(design: Plain, X: Floats) -> Columns:
     arrays: list[Singles] = []
     for start in range(0, len(X), CHUNK):
-        parts = vars(features(design, X[start : start + CHUNK])).values()
+        parts = features(design, X[start : start + CHUNK])
         arrays = arrays or [
             aligned_zeros((part.shape[1], padded_length(len(X))), np.float32) for part in parts
         ]
         for array, part in zip(arrays, parts, strict=True):
             array[:, start : start + len(part)] = part.T
-    gate = arrays[0]
-    totals = [gate.sum(axis=1, dtype=float), np.einsum("ji,ji->j", gate, gate, dtype=float)]
-    return Columns(gate, arrays[1], arrays[2], np.array(totals))
+    G = arrays[0][1:]
+    totals = np.array([G.sum(axis=1, dtype=float), np.einsum("ji,ji->j", G, G, dtype=float)])
+    return Columns(arrays[0], arrays[1], arrays[2], totals)
 
 
 def _sampler(
     design: Plain, columns: Columns, make_rows: Callable[[], Rows], y: Floats, chain: int
 ) -> Sampler:
-    rows, prior, terms = make_rows(), design["prior"], design["features"]["additive"]
+    rows, scales, terms = make_rows(), design["scales"], design["features"]["additive"]
     expert = LocalExpert(
-        rows, columns.expert, prior["shared"], prior["deviation"], prior["variance_shape"]
+        rows,
+        columns.expert,
+        scales["slope_scale"],
+        scales["deviation_scale"],
+        TUNE["variance_shape"],
     )
-    totals = columns.gate_totals[:, 1:].copy()
-    blocks = [
-        expert,
-        AdditiveTerms(expert, columns.positions, terms["basis"], terms["size"], prior["smooth"]),
-        NoiseTrend(rows, expert, columns.gate[1:], totals, prior["noise"]),
-        SoftmaxGate(
-            rows, expert, columns.gate, design["concentration"], prior["gate"], design["n_steps"]
-        ),
-    ]
+    additive = AdditiveTerms(
+        expert, columns.positions, terms["basis"], terms["size"], scales["smooth_scale"]
+    )
+    noise = NoiseTrend(rows, expert, columns.gate[1:], columns.totals, scales["noise_scale"])
+    gate = SoftmaxGate(
+        rows, expert, columns.gate, design["concentration"], scales["gate_scale"], TUNE["n_steps"]
+    )
     start = partial(_k_means, columns.gate[1:, : len(y)], y, rows.n_components)
-    return SoftmaxSampler(rows, blocks, start)
+    return SoftmaxSampler(rows, [expert, additive, noise, gate], start)
 
 
 def _k_means(G: Singles, y: Floats, n_components: int, rng: np.random.Generator) -> Ints:
     """A few rounds of Lloyd's algorithm on (features, y), from centres at random rows."""
-    n = len(y)
-    sample = rng.permutation(n)[:5000]
-    points = np.vstack([G[:, sample], TUNE["y_weight"] * y[sample]]).T
-    centres = points[: max(1, min(n_components, n // TUNE["per"]))]
+
+    def points(rows: Ints | slice) -> Floats:
+        return np.vstack([G[:, rows], y[rows]]).T
 
     def nearest(points: Floats) -> Ints:
         return np.argmax(points @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
 
+    sample = points(rng.permutation(len(y))[:START_ROWS])
+    centres = sample[: np.clip(len(y) // START_ROWS_PER_COMPONENT, 1, n_components)]
     for _ in range(5):
-        members = np.eye(len(centres))[nearest(points)]
-        centres = (members.T @ points + 1e-3 * centres) / (members.sum(axis=0)[:, None] + 1e-3)
-    parts = (slice(start, start + CHUNK) for start in range(0, n, CHUNK))
-    return np.concatenate([nearest(np.vstack([G[:, s], TUNE["y_weight"] * y[s]]).T) for s in parts])
-
-
-TUNE: Plain = {
-    "y_weight": 1.0,
-    "per": 10,
-    "shared": 0.5,
-    "deviation": 0.3,
-    "variance_shape": (4.0, 0.6),
-    "smooth": 0.3,
-    "noise": 0.2,
-    "gate": 8.0,
-    "n_steps": 6,
-    "K": 16,
-    "M": (4.0, 0.25),
-    "c": 10.0,
-}
+        members = np.eye(len(centres))[nearest(sample)]
+        centres = (members.T @ sample + 1e-3 * centres) / (members.sum(axis=0)[:, None] + 1e-3)
+    return np.concatenate([nearest(points(slice(i, i + CHUNK))) for i in range(0, len(y), CHUNK)])

@@ -5,7 +5,7 @@ column gives indicators. Only the *local* columns reach the gate and the experts
 may have an additive term.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
@@ -17,13 +17,13 @@ from bnpreg.regression._ranks import learn_ranks, ranks
 from bnpreg.regression._working_model import fill, fit_working_model
 
 SCORE, RANK, SQUARE, LEVEL = range(4)
-MAX_LOCAL_COLUMNS, MAX_LOCAL_LEVELS = 20, 60
+MIN_LOCAL_COLUMNS, MAX_LOCAL_COLUMNS, ROWS_PER_LOCAL_COLUMN = 8, 20, 30
+MAX_LOCAL_LEVELS = 60
 MIN_GAPS = 5  # fewer missing cells than this cannot teach what missing means
 SAMPLE_SIZE = 20_000
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     """Rows first. The gate's and the experts' features start with a constant."""
 
     gate: Floats
@@ -49,23 +49,16 @@ def learn_features(data: Training, rng: np.random.Generator) -> Plain:
 
 def features(design: Plain, X: Floats) -> Features:
     """The features of encoded rows; a missing cell takes its mean given the rest of its row."""
-    model, kinds = design["working_model"], design["terms"][:, 1]
+    model, (_, kinds, details) = design["working_model"], design["terms"].T
     A = fill(model, expand(design, X)) - model["mean"]
     A /= np.where((kinds == LEVEL) | (model["scale"] == 0), 1, model["scale"])
     one, flags = np.ones((len(X), 1)), np.isnan(X[:, design["flagged"]]) - design["flag_rates"]
-    for_gate, for_expert = _uses(design)
+    for_expert = (kinds == SCORE) | (kinds == LEVEL) | (kinds == RANK) & (details == 1)
     return Features(
-        gate=np.hstack([one, A[:, for_gate], flags]),
+        gate=np.hstack([one, A[:, kinds != SCORE], flags]),
         expert=np.hstack([one, A[:, for_expert], flags]),
         positions=positions(design["additive"], design["ranks"], X),
     )
-
-
-def sources(design: Plain) -> tuple[Ints, Ints]:
-    """The column of X behind each feature of the gate and of the experts, after the constant."""
-    for_gate, for_expert = _uses(design)
-    columns, flagged = design["terms"][:, 0], design["flagged"]
-    return np.r_[columns[for_gate], flagged], np.r_[columns[for_expert], flagged]
 
 
 def expand(design: Plain, X: Floats) -> Floats:
@@ -93,12 +86,6 @@ def _terms(j: int, data: Training, table: Floats) -> list[tuple[int, int, int]]:
     return [(j, SCORE, 0), (j, RANK, int(differs)), (j, SQUARE, 0)][: len(values)]
 
 
-def _uses(design: Plain) -> tuple[Bools, Bools]:
-    """Which terms the gate takes, and which the experts take."""
-    _, kinds, details = design["terms"].T
-    return kinds != SCORE, (kinds == SCORE) | (kinds == LEVEL) | (kinds == RANK) & (details == 1)
-
-
 def _flagged(missing: Bools) -> tuple[Ints, Floats]:
     """Columns that get an indicator of being missing, one per pattern, and their rates."""
     often = np.flatnonzero(missing.sum(axis=0) >= MIN_GAPS).tolist()
@@ -109,7 +96,8 @@ def _flagged(missing: Bools) -> tuple[Ints, Floats]:
 def _screen(data: Training, varying: Bools, rng: np.random.Generator) -> Bools:
     """The local columns: all, or on a wide table those that randomised trees use most."""
     levels = np.where(data.n_levels > 2, data.n_levels, 0) * varying
-    if varying.sum() <= MAX_LOCAL_COLUMNS and levels.sum() <= MAX_LOCAL_LEVELS:
+    room = np.clip(len(data.y) // ROWS_PER_LOCAL_COLUMN, MIN_LOCAL_COLUMNS, MAX_LOCAL_COLUMNS)
+    if varying.sum() <= room and levels.sum() <= MAX_LOCAL_LEVELS:
         return varying
     rows = rng.permutation(len(data.y))[:4000]
     forest = ExtraTreesRegressor(
@@ -118,6 +106,6 @@ def _screen(data: Training, varying: Bools, rng: np.random.Generator) -> Bools:
     importance = forest.fit(data.X[rows], data.y[rows]).feature_importances_
     local = np.zeros_like(varying)
     for j in np.argsort(-importance, kind="stable"):
-        if local.sum() < MAX_LOCAL_COLUMNS and levels[local].sum() + levels[j] <= MAX_LOCAL_LEVELS:
+        if local.sum() < room and levels[local].sum() + levels[j] <= MAX_LOCAL_LEVELS:
             local[j] = varying[j]
     return local

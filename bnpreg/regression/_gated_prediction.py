@@ -2,61 +2,82 @@
 
 import numpy as np
 
-from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._gated_features import Features, features
-from bnpreg.regression._rare_gaps import imputations, rarity
+from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
+from bnpreg.regression._gated_features import features
+from bnpreg.regression._rare_gaps import imputations, imputing_noise, rarity
+
+RELEVANCE_ROWS, RELEVANCE_DRAWS = 200, 16
 
 
 class GatedPredictor:
     """A function from encoded rows to the components of every draw."""
 
     def __init__(self, design: Plain, draws: Arrays) -> None:
-        self.design = design["features"]
-        self.gaps = design["gaps"]
-        flat = {
-            name: array.reshape(np.prod(array.shape[:2]), *array.shape[2:])
-            for name, array in draws.items()
-        }
-        self.gate = flat["gate_coef"]  # (draw, feature, component)
+        self.design, self.gaps = design["features"], design["gaps"]
+        flat = {name: np.concatenate(array) for name, array in draws.items()}
+        self.gate = flat["gate_coef"]  # (draw, feature, component), as are the experts
         self.expert = np.ascontiguousarray(flat["coef"].transpose(0, 2, 1))
-        self.sds = np.sqrt(flat["variances"])
-        self.noise = flat["noise_coef"]
-        self.knots = np.einsum(
-            "stm,tmk->stk", flat["smooth_coef"], self.design["additive"]["basis"]
-        )
+        self.sds = np.sqrt(flat["variances"])[:, None]
+        self.noise = flat["noise_coef"][..., None]
+        # (term, knot, draw), so that a row reads all draws at once
+        basis = self.design["additive"]["basis"]
+        self.knots = basis.transpose(0, 2, 1) @ flat["smooth_coef"].transpose(1, 2, 0)
 
     def __call__(self, X: Floats) -> Components:
-        n_draws = len(self.sds)
-        parts = self._evaluate(features(self.design, X), 1, slice(None))
-        share = rarity(self.gaps, X)
-        rare = np.flatnonzero(share > 0.5 / n_draws)
-        if len(rare):
-            rng = np.random.default_rng(0)
-            turn = (rng.permutation(n_draws) + 0.5) / n_draws
-            drawn = np.flatnonzero(turn < share.max())
-            imputed = imputations(
-                self.design,
-                X[rare],
-                rng.standard_normal((n_draws, X.shape[1] + len(self.design["terms"])))[drawn],
-            )
-            others = self._evaluate(features(self.design, imputed), len(drawn), drawn)
-            i, s = np.nonzero(turn[drawn] < share[rare, None])
-            for part, other in zip(parts, others, strict=True):
-                part[drawn[s], rare[i]] = other[s, i]
+        parts = self._evaluate(X[None], slice(None))
+        if np.isnan(X).any():
+            self._impute_rare_gaps(X, parts)
         logits, means, sds = (part.transpose(1, 0, 2) for part in parts)
-        weights = np.exp(logits - logits.max(axis=2, keepdims=True))
+        logits -= logits.max(axis=2, keepdims=True)
+        weights = np.exp(logits, out=logits)
         weights /= weights.sum(axis=2, keepdims=True)
         return weights, means, sds
 
-    def _evaluate(self, rows: Features, n_copies: int, draws) -> Components:
-        """Logits, means and sds of shape (draw, row, component), from one copy or one per draw."""
+    def _impute_rare_gaps(self, X: Floats, parts: Components) -> None:
+        """In a share of the draws of each row, replace `parts` by those of a completed row."""
+        shares = rarity(self.gaps, X)
+        turns, noise = imputing_noise(self.gaps, self.design, len(self.sds))
+        rows, draws = np.flatnonzero(shares > turns.min()), np.flatnonzero(turns < shares.max())
+        if len(rows):
+            completed = self._evaluate(imputations(self.design, X[rows], noise[draws]), draws)
+            s, i = np.nonzero(turns[draws, None] < shares[rows])
+            for part, other in zip(parts, completed, strict=True):
+                part[draws[s], rows[i]] = other[s, i]
+
+    def _evaluate(self, copies: Floats, draws: Ints | slice) -> Components:
+        """Logits, means and sds as (draw, row, component), from one copy of X or one per draw."""
         G, E, t = (
-            array.reshape(n_copies, len(array) // n_copies, -1) for array in vars(rows).values()
+            part.reshape(*copies.shape[:2], part.shape[1])
+            for part in features(self.design, np.concatenate(copies))
         )
-        knots = self.knots[draws]
-        left = t.astype(np.intp)
-        s, j = np.arange(len(knots))[:, None, None], np.arange(t.shape[2])
-        low, high = knots[s, j, left], knots[s, j, left + 1]
-        offset = (low + (t - left) * (high - low)).sum(axis=2, keepdims=True)
-        spread = np.exp(-0.5 * (G[..., 1:] @ self.noise[draws, :, None]).clip(-30, 30))
-        return G @ self.gate[draws], E @ self.expert[draws] + offset, spread * self.sds[draws, None]
+        left, terms = t.astype(np.intp), np.arange(t.shape[2])
+        if len(copies) == 1:
+            low, high = (self.knots[terms, left[0] + step][..., draws] for step in (0, 1))
+            offset = (low + (t - left)[0, ..., None] * (high - low)).sum(axis=1).T
+        else:
+            own = np.reshape(draws, (-1, 1, 1))  # type: ignore[arg-type]
+            low, high = (self.knots[terms, left + step, own] for step in (0, 1))
+            offset = (low + (t - left) * (high - low)).sum(axis=2)
+        means = E @ self.expert[draws]
+        means += offset[..., None]
+        spread = np.exp(-0.5 * (G[..., 1:] @ self.noise[draws]).clip(-30, 30))
+        return G @ self.gate[draws], means, spread * self.sds[draws]
+
+
+def relevance(design: Plain, draws: Arrays) -> Floats:
+    """How far shuffling each column moves the mean and spread, over rows of the working model."""
+    stride = -(-draws["variances"].shape[1] * len(draws["variances"]) // RELEVANCE_DRAWS)
+    predictor = GatedPredictor(design, {name: a[:, ::stride] for name, a in draws.items()})
+
+    def moments(X: Floats) -> Floats:
+        weights, means, sds = predictor(X)
+        mean = (weights * means).sum(axis=2).mean(axis=1)
+        squares = weights * (sds**2 + (means - mean[:, None, None]) ** 2)
+        return np.array([mean, np.sqrt(squares.sum(axis=2).mean(axis=1))])
+
+    p = len(predictor.design["ranks"])
+    _, noise = imputing_noise(predictor.gaps, predictor.design, RELEVANCE_ROWS)
+    X = imputations(predictor.design, np.full((1, p), np.nan), noise)[:, 0]
+    base, shuffled = moments(X), np.roll(X, 1, axis=0)
+    changes = [moments(np.where(np.arange(p) == j, shuffled, X)) - base for j in range(p)]
+    return np.sqrt(np.square(changes).mean(axis=(1, 2)))

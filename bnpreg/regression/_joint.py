@@ -1,7 +1,7 @@
 """The joint model of Müller, Erkanli and West: a DP mixture of normals for (x, y)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -105,14 +105,6 @@ def learn_design(model: Any, data: Training) -> Plain:
         "n_components": MAX_COMPONENTS if is_auto(model.max_components) else model.max_components,
         "concentration": fixed_or_gamma(model, "concentration", (2, 2)),
     }
-
-
-def refuse_priors(model: JointPriors) -> None:
-    """For a model of another likelihood, where these priors would be ignored."""
-    for prior in fields(JointPriors):
-        value = getattr(model, prior.name)
-        if not (np.isscalar(value) or value is None) or value != prior.default:
-            raise ValueError(f'{prior.name} applies only with likelihood="joint".')
 
 
 def run_lengths(data: Training) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Reading prior parameters that may be "auto", a number or an array."""
 
+from dataclasses import fields
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,14 @@ CONCENTRATION_CONSTRAINTS = {
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def refuse_changed(model: Any, priors: Any, condition: str) -> None:
+    """Raise if `model` sets a field of the dataclass `priors`, which it would ignore."""
+    for prior in fields(priors):
+        value = getattr(model, prior.name)
+        if not (np.isscalar(value) or value is None) or value != prior.default:
+            raise ValueError(f"{prior.name} applies only with {condition}.")
 
 
 def prior_vector(model: Any, name: str, auto: Floats, *, positive: bool = True) -> Floats:

@@ -12,8 +12,10 @@ from bnpreg.regression._gated_features import LEVEL, RANK, expand
 from bnpreg.regression._ranks import values_at
 from bnpreg.regression._working_model import fill, perturbations
 
+HALF_SEEN = 10  # at this many similar training rows, half of the draws impute
 
-def learn_gaps(X: Floats, design: Plain, c: float) -> Plain:
+
+def learn_gaps(X: Floats, design: Plain, rng: np.random.Generator) -> Plain:
     """Count the training rows that lack each pair of local columns, and each number of them."""
     missing = np.isnan(X[:, design["local"]])
     gappy = missing[missing.any(axis=1)].astype(np.float32)
@@ -25,7 +27,7 @@ def learn_gaps(X: Floats, design: Plain, c: float) -> Plain:
         "singles": np.where(
             [table.shape[1] > 1 for table in design["ranks"]], np.isnan(X).sum(axis=0), np.inf
         ),
-        "c": c,
+        "seed": int(rng.integers(2**63)),
     }
 
 
@@ -41,11 +43,18 @@ def rarity(gaps: Plain, X: Floats) -> Floats:
             np.where(local.any(axis=1), gaps["at_least"][local.sum(axis=1)], np.inf),
         ]
     )
-    return gaps["c"] / (gaps["c"] + seen)
+    return HALF_SEEN / (HALF_SEEN + seen)
+
+
+def imputing_noise(gaps: Plain, design: Plain, n_draws: int) -> tuple[Floats, Floats]:
+    """For each draw, the share above which it imputes, and its noise. Both are fixed by the fit."""
+    rng = np.random.default_rng(gaps["seed"])
+    turns = (rng.permutation(n_draws) + 0.5) / n_draws
+    return turns, rng.standard_normal((n_draws, len(design["ranks"]) + len(design["terms"])))
 
 
 def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
-    """Complete copies of X, one after another: one per row of standard normal `noise`."""
+    """Completed copies of X, of shape (draws, rows, columns): one per row of `noise`."""
     model, p = design["working_model"], X.shape[1]
     A = expand(design, X)
     A = fill(model, A) + perturbations(model, A, noise[:, p:]).transpose(1, 0, 2)
@@ -65,4 +74,4 @@ def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
             values = values_at(table, rank)
             values = values.round() if design["n_levels"][j] else values
         copies[..., j] = np.where(np.isnan(X[:, j]), values, X[:, j])
-    return copies.reshape(-1, p)
+    return copies

@@ -1,7 +1,106 @@
+import numpy as np
+import pytest
 from battery.estimators import EstimatorBattery
+from scipy import special, stats
 
 from bnpreg import ConditionalDensityRegressor
+
+LEVELS = np.arange(1, 100) / 100
 
 
 class TestConditional(EstimatorBattery):
     estimator = ConditionalDensityRegressor()
+
+
+def crps(y, quantiles):
+    errors = y[:, None] - quantiles
+    return np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean()
+
+
+def split_fit(X, y, n):
+    model = ConditionalDensityRegressor(random_state=0).fit(X[:n], y[:n])
+    return model, model.predict_quantiles(X[n:], LEVELS)
+
+
+def test_modes_and_spread_that_change_with_x_are_recovered(rng):
+    X = rng.uniform(-1, 1, (1500, 2))
+
+    def truth(x):
+        return special.expit(3 * x), np.sin(3 * x), 0.2 * np.exp(x / 2)
+
+    share, mean, sd = truth(X[:, 0])
+    y = rng.normal(mean + 2 * (rng.random(1500) < share), sd)
+    model = ConditionalDensityRegressor(random_state=0).fit(X, y)
+    grid, x = np.linspace(-3, 5, 400), np.array([[-0.7], [0], [0.7]])
+    share, mean, sd = truth(x)
+    expected = share * stats.norm.pdf(grid, mean + 2, sd) + (1 - share) * stats.norm.pdf(
+        grid, mean, sd
+    )
+    density = model.predict_density(np.c_[x, np.zeros(3)], grid)
+    assert np.trapezoid(np.abs(density - expected), grid).max() < 0.2
+
+
+def test_three_relevant_columns_are_found_among_sixty(rng):
+    X = rng.normal(size=(700, 60))
+    mean = 2 * X[:, 10] - X[:, 20] + np.sin(2 * X[:, 30])
+    y = rng.normal(mean, 0.5)
+    model, quantiles = split_fit(X, y, 200)
+    best = stats.norm.ppf(LEVELS, mean[200:, None], 0.5)
+    assert crps(y[200:], quantiles) < 1.25 * crps(y[200:], best)
+    assert list(np.argsort(-model.relevance_)[:3]) == [10, 20, 30]
+    assert model.relevance_[10] == pytest.approx(2 / y.std(), rel=0.2)
+
+
+def test_a_column_that_moves_only_the_spread_is_relevant(rng):
+    X = rng.normal(size=(500, 4))
+    relevance = (
+        ConditionalDensityRegressor(random_state=0)
+        .fit(X, rng.normal(0, np.exp(X[:, 2] / 2)))
+        .relevance_
+    )
+    assert relevance[2] > 3 * np.delete(relevance, 2).max()
+
+
+def test_a_line_continues_beyond_the_data(rng):
+    X = rng.uniform(-1, 1, (300, 2))
+    model = ConditionalDensityRegressor(random_state=0).fit(X, rng.normal(2 * X[:, 0], 0.3))
+    assert model.predict([[2, 0]]) == pytest.approx(4, abs=0.4)
+
+
+def test_being_missing_can_be_informative(rng):
+    X = rng.normal(size=(600, 2))
+    hidden = X[:, 0] > 0.8
+    y = rng.normal(3 * hidden + X[:, 1], 0.3)
+    X[hidden, 0] = np.nan
+    model = ConditionalDensityRegressor(random_state=0).fit(X, y)
+    assert model.predict_quantiles([[np.nan, 0], [0, 0]], [0.5])[:, 0] == pytest.approx(
+        [3, 0], abs=0.2
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [stats.cauchy(), stats.lognorm(1)], ids=["cauchy", "lognormal"])
+def test_far_quantiles_are_calibrated(noise):
+    below = []
+    for rng in np.random.default_rng(0).spawn(6):
+        X = rng.normal(size=(2000, 3))
+        mean = 2 * X[:, 0] - X[:, 1]
+        _, quantiles = split_fit(X, mean + noise.rvs(2000, random_state=rng), 1000)
+        below.append(noise.cdf(quantiles[:, [0, -1]] - mean[1000:, None]).mean(axis=0))
+    passed = np.abs(np.mean(below, axis=0) - [0, 1])
+    assert passed.min() > 0.005
+    assert passed.max() < 0.016
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"likelihood": "joint", "gate_scale": 1.0}, "gate_scale applies only"),
+        ({"nugget": 0.1}, "nugget applies only"),
+        ({"smooth_scale": 0}, "smooth_scale"),
+        ({"concentration": 1.0, "concentration_prior": (1, 1)}, "concentration_prior"),
+    ],
+)
+def test_a_prior_that_would_be_ignored_or_is_invalid_is_refused(rng, parameters, message):
+    with pytest.raises(ValueError, match=message):
+        ConditionalDensityRegressor(**parameters).fit(rng.random((20, 1)), rng.random(20))
