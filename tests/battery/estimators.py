@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import (
@@ -27,7 +28,7 @@ from sklearn.utils.estimator_checks import (
 
 from battery import tables
 from battery.tables import NOISE, simulate
-from bnpreg import ExtrapolationWarning, censored
+from bnpreg import ExtrapolationWarning, censored, metrics, posterior
 
 SHORT = {"n_chains": 2, "n_warmup": 10, "n_draws": 4, "thin": 1}
 SHORTEST = {"n_chains": 1, "n_warmup": 2, "n_draws": 2, "thin": 1}
@@ -45,6 +46,25 @@ def assert_sound(model, X):
 def coverage(model, X, y):
     low, high = model.predict_quantiles(X, [0.05, 0.95]).T
     return np.mean((low <= y) & (y <= high))
+
+
+def assert_proper_on_a_random_problem(model, seed):
+    X, y, weights, bounds = tables.random_problem(np.random.default_rng(seed))
+    model.set_params(y_bounds=bounds, random_state=seed)
+    dist = model.fit(X, y, weights).predict_distribution(X[:5])
+    levels = np.array([0.02, 0.3, 0.5, 0.9, 0.98])
+    quantiles = dist.quantiles(levels)
+    assert np.isfinite([dist.mean(), dist.std(), *quantiles.T]).all()
+    assert (np.diff(quantiles) >= 0).all()
+    assert bounds[0] <= quantiles.min() <= quantiles.max() <= bounds[1]
+    assert_allclose(dist.cdf(np.inf) - dist.cdf(-np.inf), 1, atol=1e-6)
+    for level, values in zip(levels, quantiles.T, strict=True):
+        # Next to a bound, neighbouring floats may hold much mass between them.
+        below, above = (dist.cdf(np.nextafter(values, side)) for side in (-np.inf, np.inf))
+        assert (below - dist.pmf(values) < level + 1e-3).all()
+        assert (above > level - 1e-3).all()
+    assert np.isfinite(metrics.log_score(y[:5], dist))
+    assert np.isfinite(model.predict_density(X[:2])).all()
 
 
 class EstimatorBattery:
@@ -199,6 +219,38 @@ class EstimatorBattery:
         X, y = pd.concat([X, X[:1].assign(g="east")]), np.append(y, 1e3)
         model = self.short().fit(X, y, sample_weight=np.arange(61) < 60)
         assert_array_equal(model.predict(rows), fitted.predict(rows))
+
+    @pytest.mark.parametrize("seed", range(6))
+    def test_a_random_problem_gives_proper_distributions(self, seed):
+        assert_proper_on_a_random_problem(self.short(n_chains=1), seed)
+
+    def test_unusable_tables_are_refused(self, rows):
+        for table, message in [
+            (rows.assign(b=pd.Timestamp("2020")), "'b' holds dates"),
+            (simulate(60)[0].assign(g=list(map("note {}".format, range(60)))), "'g' looks like"),
+            (csr_array(np.eye(8)), "toarray"),
+        ][:: 2 if self.estimator._group_columns() else 1]:
+            with pytest.raises(ValueError, match=message):
+                self.short().fit(table, np.arange(table.shape[0]))
+
+    def test_posterior_summaries(self, fitted):
+        X, y = simulate(60, missing=0.1)
+        assert all(np.isfinite(trace).all() for trace in fitted.traces().values())
+        assert "Occupied components" in fitted._repr_html_()
+        # A training row is no stranger to its own cluster, unless labels and components differ.
+        clusters = posterior.partition(fitted)
+        shares = posterior.membership(fitted, X, y, labels=clusters)
+        assert_allclose(shares.sum(axis=1), 1)
+        assert shares[:, -1].mean() < 0.5
+
+    @pytest.mark.slow
+    def test_the_prior_is_wider_than_the_posterior_and_ignores_the_signal(self):
+        X, y = simulate(100)
+        prior = self.full().sample_prior(X, y)
+        low, median, high = prior.predict_quantiles(X).T
+        assert np.isfinite([low, high]).all()
+        assert np.median(high - low) > 5 * NOISE
+        assert np.mean((median - y) ** 2) > 2 * NOISE**2
 
     @pytest.mark.slow
     def test_scikit_learn_accuracy_check(self):

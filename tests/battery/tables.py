@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from bnpreg import censored
+
 NOISE = 0.5
 EFFECTS = {"north": -0.5, "south": 0.0, "west": 0.5}
 
@@ -93,3 +95,26 @@ TIED_RESPONSES = {
     "one value in most rows": lambda y, rng: np.where(rng.random(len(y)) < 0.8, 0.5, y),
     "many zeros": lambda y, rng: np.exp(y) * (rng.random(len(y)) < 0.3),
 }
+
+
+def random_problem(rng):
+    """A small table and response with a random mix of awkward features."""
+    n, p = rng.choice([3, 8, 30, 120]), rng.integers(2, 5)
+    X = pd.DataFrame(rng.standard_t(2, (n, p)) * 10.0 ** rng.integers(-6, 6, p))
+    X.columns = list("abcd")[:p]
+    X["g"] = rng.choice(list("abcd")[: rng.integers(1, 5)], n)
+    X = X.mask(rng.random(X.shape) < rng.choice([0, 0.2, 0.8]) * (np.arange(n)[:, None] > 1))
+    z = rng.normal(size=n)
+    shapes = [z, np.exp(2 * z), -np.exp(z), z / rng.normal(size=n), z.round(1), z > 0, 0 * z]
+    shapes += [tied(z, rng) for tied in TIED_RESPONSES.values()]
+    y = shapes[rng.integers(len(shapes))] * 10.0 ** rng.integers(-6, 6)
+    spread = np.ptp(y) or 1.0
+    margins = rng.choice([0, 0.1 * spread, np.inf, np.inf], 2)
+    bounds = y.min() - margins[0], y.max() + (margins[1] or 1.0 * (np.ptp(y) == 0))
+    if rng.random() < 0.4:
+        below, above = rng.choice([0, 0, 0, 0.2 * spread, np.inf], (2, n))
+        below[0] = above[0] = 0
+        above[y == bounds[1]] = 0
+        y = censored(y - below, y + above)
+    weights = rng.uniform(0.7, 3, n) if rng.random() < 0.3 else None
+    return X, y, weights, bounds

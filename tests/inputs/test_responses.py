@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from battery.estimators import assert_proper_on_a_random_problem
 from battery.tables import TIED_RESPONSES, simulate
 from battery.toy import ToyRegressor
 from numpy.testing import assert_allclose, assert_array_equal
@@ -170,47 +171,10 @@ def test_a_warp_has_its_inverse_and_its_slope(warp):
     assert_allclose(np.exp(warp.log_derivative(y)), slopes, rtol=1e-5)
 
 
-def random_problem(rng):
-    """A small table and response with a random mix of awkward features."""
-    n, p = rng.choice([3, 8, 30, 120]), rng.integers(1, 5)
-    X = pd.DataFrame(rng.standard_t(2, (n, p)) * 10.0 ** rng.integers(-6, 6, p)).add_prefix("x")
-    X["g"] = rng.choice(list("abcd")[: rng.integers(1, 5)], n)
-    X = X.mask(rng.random(X.shape) < rng.choice([0, 0.2, 0.8]))
-    z = rng.normal(size=n)
-    shapes = [z, np.exp(2 * z), -np.exp(z), z / rng.normal(size=n), z.round(1), z > 0, 0 * z]
-    shapes += [tied(z, rng) for tied in TIED_RESPONSES.values()]
-    y = shapes[rng.integers(len(shapes))] * 10.0 ** rng.integers(-6, 6)
-    spread = np.ptp(y) or 1.0
-    margins = rng.choice([0, 0.1 * spread, INF, INF], 2)
-    bounds = y.min() - margins[0], y.max() + (margins[1] or 1.0 * (np.ptp(y) == 0))
-    if rng.random() < 0.4:
-        below, above = rng.choice([0, 0, 0, 0.2 * spread, INF], (2, n))
-        below[0] = above[0] = 0
-        above[y == bounds[1]] = 0
-        y = censored(y - below, y + above)
-    weights = rng.uniform(0.7, 3, n) if rng.random() < 0.3 else None
-    return X, y, weights, bounds
-
-
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", [*range(50), 238])
 def test_any_problem_gives_proper_distributions(seed):
-    X, y, weights, bounds = random_problem(np.random.default_rng(seed))
-    model = LDDPRegressor(n_chains=1, n_warmup=10, n_draws=3, y_bounds=bounds, random_state=seed)
-    dist = model.fit(X, y, weights).predict_distribution(X[:5])
-    levels = np.array([0.02, 0.3, 0.5, 0.9, 0.98])
-    quantiles = dist.quantiles(levels)
-    assert np.isfinite([dist.mean(), dist.std(), *quantiles.T]).all()
-    assert (np.diff(quantiles) >= 0).all()
-    assert bounds[0] <= quantiles.min() <= quantiles.max() <= bounds[1]
-    assert_allclose(dist.cdf(INF) - dist.cdf(-INF), 1, atol=1e-6)
-    for level, values in zip(levels, quantiles.T, strict=True):
-        # Next to a bound, neighbouring floats may hold much mass between them.
-        below, above = (dist.cdf(np.nextafter(values, side)) for side in (-INF, INF))
-        assert (below - dist.pmf(values) < level + 1e-3).all()
-        assert (above > level - 1e-3).all()
-    assert np.isfinite(metrics.log_score(y[:5], dist))
-    assert np.isfinite(model.predict_density(X[:2])).all()
+    assert_proper_on_a_random_problem(LDDPRegressor(n_chains=1, n_warmup=10, n_draws=3), seed)
 
 
 @pytest.mark.parametrize("form", [survival, lambda seen, t: censored(t, np.where(seen, t, INF))])
