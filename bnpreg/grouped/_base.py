@@ -165,6 +165,11 @@ class GroupedRegressor(MixtureRegressor):
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         return GroupComponents(design, draws)
 
+    def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
+        if design["n_own"]:
+            return GroupComponents(design, draws, by_label=True)
+        return self._predictor(design, draws)
+
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         return {
             "groups_": np.array(design["groups"], dtype=object)[np.argsort(design["ranks"])],

@@ -1,5 +1,7 @@
 """The mixture components of rows, looked up by their group."""
 
+from typing import Any
+
 import numpy as np
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
@@ -20,8 +22,8 @@ def group_codes(design: Plain, X: Floats) -> Ints:
 class GroupComponents:
     """From encoded rows to the components open to their groups, as `GroupGate` lays them out."""
 
-    def __init__(self, design: Plain, draws: Arrays) -> None:
-        self.design = design
+    def __init__(self, design: Plain, draws: Arrays, by_label: bool = False) -> None:
+        self.design, self.by_label = design, by_label
         self.draws = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
         self.each_draw = np.arange(len(self.draws["weights"]))
         self.shared = None if design["n_own"] else Atoms(draws)
@@ -29,6 +31,8 @@ class GroupComponents:
     def __call__(self, X: Floats) -> Components:
         groups = group_codes(self.design, X)
         width = self.draws["new_weights" if (groups < 0).any() else "weights"].shape[-1]
+        if self.by_label:
+            width = self.draws["variance"].shape[1]
         shape = len(X), len(self.each_draw), width
         weights = np.zeros(shape)
         if self.shared is not None:
@@ -43,7 +47,9 @@ class GroupComponents:
             atoms = Atoms(
                 {name: self.draws[name][self.each_draw[:, None], chosen] for name in ATOM}
             )
-            place = rows, slice(None), slice(chosen.shape[1])
+            place: Any = rows, slice(None), slice(chosen.shape[1])
+            if self.by_label:
+                place = np.flatnonzero(rows)[:, None, None], self.each_draw[:, None], chosen
             weights[place] = own_weights
             means[place], sds[place] = atoms(features(self.design["encoding"], X[rows]))
         return weights, means, sds

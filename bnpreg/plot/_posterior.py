@@ -76,7 +76,7 @@ def coclustering(model: Any, *, rows: ArrayLike | None = None, ax: Axes | None =
 
 
 def relevance(model: Any, *, max_columns: int = 20, ax: Axes | None = None) -> Axes:
-    """A model's `relevance_`, or else its `inclusion_probabilities_`, largest first.
+    """A model's `relevance_`, `feature_importances_` or `inclusion_probabilities_`, sorted.
 
     Parameters
     ----------

@@ -19,7 +19,7 @@ from bnpreg._inputs.intervals import row_intervals
 from bnpreg._table import Table
 from bnpreg._typing import Floats, Ints
 from bnpreg.distribution import Clipped, Rounded, Transformed
-from bnpreg.posterior._models import fitted_attribute, sampled_labels, scalar_distribution
+from bnpreg.posterior._models import fitted_attribute, one_response, sampled_labels
 from bnpreg.posterior._partition import partition
 
 TILE_FLOATS = 2**20
@@ -99,7 +99,7 @@ def membership(model: Any, X: Any, y: Any = None, *, labels: ArrayLike | None = 
         The last column is the probability of a cluster that holds no training row.
     """
     sampled, clusters = sampled_labels(model), _read_labels(model, labels)
-    distribution = scalar_distribution(model, X)
+    distribution = one_response(fitted_attribute(model, "predict_labelled")(X))
     n_chains = len(model.label_draws_)
     firsts = np.arange(n_chains)[:, None] * (distribution.n_draws // n_chains)
     labelled = (firsts + fitted_attribute(model, "label_draw_indices_")).ravel()

@@ -36,6 +36,7 @@ def column_relevance(model: Any) -> Table | None:
     names = np.array(getattr(model, "feature_names_in_", [f"x{j}" for j in range(n_columns)]))
     for attribute, measure in [
         ("relevance_", "relevance"),
+        ("feature_importances_", "importance"),
         ("inclusion_probabilities_", "inclusion probability"),
     ]:
         if (values := np.asarray(getattr(model, attribute, ()))).shape == (n_columns,):
@@ -46,7 +47,10 @@ def column_relevance(model: Any) -> Table | None:
 
 def scalar_distribution(model: Any, X: Any) -> Distribution:
     """The predictive distribution of a model of one response."""
-    distribution = predict_distribution(model, X)
+    return one_response(predict_distribution(model, X))
+
+
+def one_response(distribution: Any) -> Distribution:
     if not isinstance(distribution, Distribution):
         raise ValueError("This needs a model of one response, but y had several columns.")
     return distribution

@@ -103,6 +103,10 @@ class MixtureRegressor(DistributionRegressor):
         chain after another.
         """
 
+    def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
+        """Override this if `_predictor` leaves components out or moves them from their labels."""
+        return self._predictor(design, draws)
+
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         """Public fitted attributes particular to the model, by name."""
         return {}
@@ -270,10 +274,11 @@ class MixtureRegressor(DistributionRegressor):
         check_is_fitted(self, "draws_")
         return encode_rows(self._encoding, X, type(self).__name__)
 
-    def _distribution(self, encoded: Floats, draws: Arrays) -> Any:
+    def _distribution(self, encoded: Floats, draws: Arrays, labelled: bool = False) -> Any:
         """The distribution of y for encoded rows, under draws with leading axes (chain, draw)."""
         n_chains, n_draws = next(iter(draws.values())).shape[:2]
-        components = self._predictor(self._design, draws)
+        predictor = self._labelled_predictor if labelled else self._predictor
+        components = predictor(self._design, draws)
         return predictive(
             self._encoding["response"], components, encoded, n_chains * n_draws, self.n_jobs
         )
@@ -291,6 +296,13 @@ class MixtureRegressor(DistributionRegressor):
         Distribution
         """
         return self._distribution(self._encode(X), self.draws_)
+
+    def predict_labelled(self, X: Any) -> Any:
+        """:meth:`predict_distribution`, with ``components()`` numbered as in `label_draws_`.
+
+        It is slower for models that otherwise skip the components a row cannot join.
+        """
+        return self._distribution(self._encode(X), self.draws_, labelled=True)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """R² of the predictive mean; :mod:`bnpreg.metrics` scores whole distributions."""

@@ -15,7 +15,7 @@ from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._samplers.urn.driver import Expert, Similarity, UrnSampler
 from bnpreg._samplers.urn.normal import LearnedSimilarity
-from bnpreg._typing import Arrays, Components, Floats, Plain
+from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._partition_mixture import PartitionMixture
 from bnpreg.regression._priors import (
@@ -154,12 +154,16 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         return PartitionMixture(design, draws)
 
-    def _summarize(self, design: Plain, draws: Arrays) -> Plain:
+    def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
+        return PartitionMixture(design, draws, negligible=0)
+
+    def _chain_models(self, design: Plain, n_chains: int) -> Ints:
+        """Each chain that adapts its relevances ends with a model of its own."""
         adapted = "features" in design and design["relevance"] is None
-        summary = {
-            "chains_share_model_": not adapted,
-            "feature_importances_": _importances(design, draws),
-        }
+        return np.arange(n_chains) * adapted
+
+    def _summarize(self, design: Plain, draws: Arrays) -> Plain:
+        summary = {"feature_importances_": _importances(design, draws)}
         if "features" in design:
             relevances = np.full((design["probes"].shape[1], len(draws["view"])), np.nan)
             by_feature = expit(draws["relevance_logits"][:, -1]).T

@@ -10,6 +10,7 @@ from bnpreg.regression._similarities import family_values, log_ratios
 
 QUADRATIC = ("learned", "normal", "variance")
 FIRST_ROOM = 32
+NEGLIGIBLE = 1e-4  # of the largest weight in the same row and draw
 
 
 class PartitionMixture:
@@ -19,8 +20,8 @@ class PartitionMixture:
     features as normal scores, and 0 if it saw them plain.
     """
 
-    def __init__(self, design: Plain, draws: Arrays) -> None:
-        self.design = design
+    def __init__(self, design: Plain, draws: Arrays, negligible: float = NEGLIGIBLE) -> None:
+        self.design, self.negligible = design, negligible
         self.draws = {
             name: np.ascontiguousarray(values).reshape(-1, *values.shape[2:])
             for name, values in draws.items()
@@ -38,7 +39,8 @@ class PartitionMixture:
         most, start = 1, 0
         while start < len(X):
             tile = slice(start, start + loops.TILE_ROWS)
-            needed = loops.fill_components(out[:, tile], *self._arguments(X[tile], loops.TILE_ROWS))
+            arguments = self._arguments(X[tile], loops.TILE_ROWS)
+            needed = loops.fill_components(out[:, tile], *arguments, self.negligible)
             most = max(most, needed)
             if most > out.shape[3]:
                 self.room = min(most + most // 3, self.log_weights.shape[1])

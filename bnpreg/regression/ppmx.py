@@ -75,8 +75,8 @@ class PPMxRegressor(PartitionRegressor):
     relevances_ : ndarray of shape (n_chains, n_features)
         Each chain's relevances, if any similarity is "learned"; NaN for the other columns.
         A category reports its most relevant level.
-    chains_share_model_ : bool
-        False if each chain learned its own relevances, so that R-hat does not apply.
+    chain_models_ : ndarray of shape (n_chains,)
+        All different if each chain learned its own relevances, so that R-hat does not apply.
     draws_ : dict of ndarray
         With leading axes (chain, draw): each cluster's "sizes", "weights", "means" and
         "variances", followed by a new cluster's and then zeros; and the shared parameters.

@@ -60,7 +60,7 @@ class VDLRegRegressor(PartitionRegressor):
 
     Attributes
     ----------
-    feature_importances_, relevances_, chains_share_model_
+    feature_importances_, relevances_, chain_models_
         As for :class:`PPMxRegressor`. A column with a linear effect is important without
         needing any relevance.
     draws_ : dict of ndarray

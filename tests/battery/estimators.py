@@ -237,11 +237,20 @@ class EstimatorBattery:
         X, y = simulate(60, missing=0.1)
         assert all(np.isfinite(trace).all() for trace in fitted.traces().values())
         assert "Occupied components" in fitted._repr_html_()
-        # A training row is no stranger to its own cluster, unless labels and components differ.
-        clusters = posterior.partition(fitted)
-        shares = posterior.membership(fitted, X, y, labels=clusters)
-        assert_allclose(shares.sum(axis=1), 1)
-        assert shares[:, -1].mean() < 0.5
+        assert_allclose(posterior.membership(fitted, X, y).sum(axis=1), 1)
+
+    def test_components_are_numbered_like_the_labels(self, rng):
+        X, side = simulate(60)[0], rng.choice([-1, 1], 60)
+        y = 10 * side + rng.normal(size=60)
+        model = self.short(n_warmup=40, y_transform=None).fit(X, y)
+        labelled = model.predict_labelled(X)
+        assert_allclose(labelled.mean(), model.predict(X), atol=0.05)
+        weights, means, sds = labelled.components()
+        shares = weights * norm.pdf(y[:, None, None], means, np.where(weights > 0, sds, 1))
+        shares /= shares.sum(axis=2, keepdims=True)
+        # If labels are drawn from these shares, a row's own share has the mean of their squares.
+        own = np.take_along_axis(shares, model.label_draws_.reshape(8, 60).T[..., None], axis=2)
+        assert own.mean() > 0.85 * np.sum(shares**2, axis=2).mean()
 
     @pytest.mark.slow
     def test_the_prior_is_wider_than_the_posterior_and_ignores_the_signal(self):

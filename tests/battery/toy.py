@@ -22,7 +22,7 @@ class ToySampler(Sampler):
         self.coef = self.variable("coef", np.zeros(self.E.shape[1]), record=True)
         self.sd = self.variable("sd", 1.0, record=True)
         self.y = self.variable("y", data.y)
-        self.variable("labels", np.arange(len(data.y)) % 3, dtype=np.int32)
+        self.variable("labels", np.zeros(len(data.y)), dtype=np.int32)
 
     def run(self, rng, start, stop, n_warmup):
         E, lower, upper = self.E, self.data.lower, self.data.upper

@@ -41,7 +41,7 @@ def test_the_truth_and_its_columns_are_recovered(model, rng):
     assert fitted.feature_importances_[[1, 5]].sum() > 0.95
     assert fitted.feature_importances_.sum() == pytest.approx(1)
     assert fitted.relevances_.mean(axis=0).argmax() == 1
-    assert not fitted.chains_share_model_
+    assert len(set(fitted.chain_models_)) == 4
     X[rng.random(X.shape) < 0.2] = np.nan
     assert 0.85 < coverage(fitted, X, y) < 0.98
 
@@ -64,7 +64,7 @@ def test_a_line_without_noise_is_fitted_closely(rng):
 def test_given_relevances_stay_and_chains_share_a_model():
     model = PPMxRegressor(**SHORT, relevance=[0.9, 0, 0.5]).fit(*simulate(40))
     assert_allclose(model.relevances_, [[0.9, 0, 0.5]] * 2)
-    assert model.chains_share_model_
+    assert len(set(model.chain_models_)) == 1
     assert model.feature_importances_[1] < 1e-8
 
 

@@ -12,7 +12,6 @@ cdef enum:
     ROWS = 32
 
 TILE_ROWS = ROWS
-cdef float NEGLIGIBLE = 1e-4  # of the largest weight in the same row and draw
 
 
 cdef void add_quadratics(const float* x, const float* terms, Py_ssize_t p,
@@ -64,6 +63,7 @@ def fill_components(
     const float[:, :, ::1] slopes,
     const float[:, :, :] centres,
     const float[:, :, ::1] inflations,
+    float negligible,
 ):
     """Write the weights, means and sds that matter to `out`, [3, row, draw, component].
 
@@ -108,7 +108,7 @@ def fill_components(
                 line = &log_w[k, 0]
                 for i in range(ROWS):
                     line[i] = vector_expf(line[i] - top[i])
-                threshold = NEGLIGIBLE if k + 1 < counts[draw] else 0
+                threshold = negligible if k + 1 < counts[draw] else 0
                 n_chosen = 0
                 for i in range(n_rows):
                     chosen[n_chosen] = i
