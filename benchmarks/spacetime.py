@@ -51,6 +51,7 @@ def garch(y, split, student):
         lambda parameters: -law(parameters, slice(split)).logpdf(y[:split]).mean(),
         [0, 0.02, 0.08, 0.9, 8],
         bounds=[(-1, 1), (1e-6, 1), (0, 1), (0, 0.999), (2.1, 200)],
+        method="Nelder-Mead",
     )
     return law(found.x, slice(split, None))
 

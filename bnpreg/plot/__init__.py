@@ -8,6 +8,7 @@ from bnpreg.plot._causal import arm_survival, balance, hazard_ratio
 from bnpreg.plot._checks import calibration, comparison
 from bnpreg.plot._conditional import conditional, quantiles
 from bnpreg.plot._curves import density, survival
+from bnpreg.plot._forecast import fan_chart
 from bnpreg.plot._posterior import coclustering, relevance, trace
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "comparison",
     "conditional",
     "density",
+    "fan_chart",
     "hazard_ratio",
     "quantiles",
     "relevance",

@@ -112,8 +112,9 @@ def backtest(
         past = slice(origins[first])
         fitted = clone(model)._fit(Steps(steps.values[past], steps.rows[past]), covariates)
         estimator, lags = fitted.estimator_, fitted.lags_
-        check_paths(estimator.n_features_in_, horizon, n_paths)
-        size = max(1, BATCH_CELLS // (horizon * n_paths * estimator.n_features_in_))
+        n_features = fitted.n_covariates_ + len(lags)
+        check_paths(n_features, horizon, n_paths)
+        size = max(1, BATCH_CELLS // (horizon * n_paths * n_features))
         stop = min(first + period, len(origins))
         for batch in (slice(i, min(i + size, stop)) for i in range(first, stop, size)):
             history = steps.before(origins[batch], np.arange(lags[-1], 0, -1))

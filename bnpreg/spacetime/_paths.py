@@ -1,123 +1,159 @@
 """Running a fitted autoregression forwards, each path under one posterior draw."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bnpreg._inputs import ExtrapolationWarning
 from bnpreg._typing import Components, Floats, Ints
-from bnpreg.distribution import Distribution
+from bnpreg._unwrap import predict_distribution
+from bnpreg.distribution import Distribution, concatenate
+from bnpreg.distribution._base import _sample
 from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._predictive import predictive
 from bnpreg.spacetime._series import with_lags
 
+N_SAMPLED_DRAWS = 100
+TILE_ROWS = 32
 
-class Stepper:
-    """A fitted regressor's mixture for rows that each belong to one posterior draw."""
+
+class MixtureStepper:
+    """A fitted mixture regressor, evaluated for each path under that path's draw alone."""
 
     def __init__(self, estimator: MixtureRegressor) -> None:
-        self.design, self.draws = estimator._design, estimator.draws_
-        self.response, self.predictor = estimator._encoding["response"], estimator._predictor
-        self.shape = next(iter(self.draws.values())).shape[:2]
+        self.estimator, self.response = estimator, estimator._encoding["response"]
+        self.shape = next(iter(estimator.draws_.values())).shape[:2]
         self.n_draws = self.shape[0] * self.shape[1]
-
-    @cached_property
-    def predictors(self) -> list[Any]:
-        """One for each position in the chains, which stay together as designs may differ."""
-        return [
-            self.predictor(self.design, {k: v[:, d : d + 1] for k, v in self.draws.items()})
+        self.whole = estimator._predictor(estimator._design, estimator.draws_)
+        # One for each position in the chains, which stay together as their designs may differ.
+        self.predictors = [
+            estimator._predictor(
+                estimator._design, {k: v[:, d : d + 1] for k, v in estimator.draws_.items()}
+            )
             for d in range(self.shape[1])
         ]
 
-    def paired(self, rows: Floats) -> Components:
+    def step(self, table: Any, draws: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The next value of each path, and what `marginals` needs of it."""
+        rows = np.column_stack([draws, self.estimator._encode(table)])
+        return predictive(self.response, self._paired, rows, 1, None).rvs(1, rng)[0], rows
+
+    def marginals(self, records: Floats) -> Distribution:
+        """From records of shape (rows, paths, ...), in which each draw's paths are adjacent."""
+        return predictive(self.response, self._pooled, records, self.n_draws, self.estimator.n_jobs)
+
+    def _paired(self, rows: Floats) -> Components:
         """Components of shape (rows, 1, K), for encoded rows preceded by their draw."""
-        chains, positions = np.divmod(rows[:, 0].astype(np.intp), self.shape[1])
-        order = np.argsort(positions, kind="stable")
-        draws, starts = np.unique(positions[order], return_index=True)
-        groups = np.split(order, starts[1:])
-        parts = [self.predictors[d](rows[g, 1:]) for d, g in zip(draws, groups, strict=True)]
-        widths = [max(array.shape[-1] for array in part) for part in parts]
-        stacked = np.zeros((3, len(rows), 1, max(widths)))
-        for group, part, width in zip(groups, parts, widths, strict=True):
-            for target, array in zip(stacked, part, strict=True):
-                full = np.broadcast_to(array, (len(group), self.shape[0], width))
-                target[group, 0, :width] = full[np.arange(len(group)), chains[group]]
+        parts = []
+        for group, predictor, n_draws, draws in self._groups(rows):
+            arrays = predictor(rows[group, 1:])
+            shape = np.broadcast_shapes((len(group), n_draws, 1), *(a.shape for a in arrays))
+            own = [np.broadcast_to(a, shape)[np.arange(len(group)), draws] for a in arrays]
+            parts.append((group, np.array(own)))
+        stacked = np.zeros((3, len(rows), 1, max(own.shape[2] for _, own in parts)))
+        for group, own in parts:
+            stacked[:, group, 0, : own.shape[2]] = own
         return stacked[0], stacked[1], stacked[2]
 
-    def pooled(self, rows: Floats) -> Components:
+    def _groups(self, rows: Floats) -> Iterator[tuple[Ints, Any, int, Ints]]:
+        """Some rows, their predictor, its number of draws, and each row's among those."""
+        draws, incomplete = rows[:, 0].astype(np.intp), np.isnan(rows).any(axis=1)
+        chains, positions = np.divmod(draws, self.shape[1])
+        for position in np.unique(positions[~incomplete]):
+            group = np.flatnonzero((positions == position) & ~incomplete)
+            yield group, self.predictors[position], self.shape[0], chains[group]
+        # A model may spread the values of a missing cell over its draws, so it must see them all.
+        gappy = np.flatnonzero(incomplete)
+        for start in range(0, len(gappy), TILE_ROWS):
+            group = gappy[start : start + TILE_ROWS]
+            yield group, self.whole, self.n_draws, draws[group]
+
+    def _pooled(self, rows: Floats) -> Components:
         """Average over the paths of each draw, for rows of shape (n, paths, 1 + p)."""
         weights, means, sds = (
             part.reshape(len(rows), self.n_draws, -1)
-            for part in self.paired(rows.reshape(-1, rows.shape[2]))
+            for part in self._paired(rows.reshape(-1, rows.shape[2]))
         )
         return weights * (self.n_draws / rows.shape[1]), means, sds
 
-    def sample(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        return predictive(self.response, self.paired, rows, 1, None).rvs(1, rng)[0]
+
+class SampledStepper:
+    """Any other model, such as a stack or a search, which is known only by its samples."""
+
+    n_draws = N_SAMPLED_DRAWS
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def step(self, table: Any, draws: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        distribution, values = predict_distribution(self.estimator, table), np.empty(len(draws))
+        for draw in np.unique(draws):
+            rows = np.flatnonzero(draws == draw)
+            sample = partial(_sample, draws=np.array([(draw + 0.5) / self.n_draws]))
+            values[rows] = distribution[rows]._map(sample, rng.random((len(rows), 1)))[:, 0]
+        return values, values[:, None]
+
+    def marginals(self, records: Floats) -> Distribution:
+        return Distribution.from_samples(records[..., 0])
 
 
 @dataclass(frozen=True)
 class Future:
     """The steps after one or more origins."""
 
-    estimator: MixtureRegressor
+    estimator: Any
     lags: Ints
     history: Floats  # (origins, longest lag), oldest first
     covariates: Any
     rows: Ints  # (origins, horizon): the row of the covariates for each step, or -1
 
     @cached_property
-    def stepper(self) -> Stepper:
-        return Stepper(self.estimator)
+    def stepper(self) -> MixtureStepper | SampledStepper:
+        is_mixture = isinstance(self.estimator, MixtureRegressor)
+        return (MixtureStepper if is_mixture else SampledStepper)(self.estimator)
 
     def marginals(self, n_paths: int, rng: np.random.Generator) -> Distribution:
-        """The law of each (origin, step): a mixture over simulated values of its unknown lags."""
+        """The law of each (origin, step): exact until a lag is unknown, and then from paths."""
         n_origins, horizon = self.rows.shape
-        if horizon <= self.lags[0]:
-            lagged = self.history[:, np.arange(horizon)[:, None] - self.lags]
-            encoded = self._encode(self.rows.ravel(), lagged.reshape(-1, len(self.lags)))
-            return self.estimator._distribution(encoded, self.estimator.draws_)
-        stepper = self.stepper
-        draws = np.arange(stepper.n_draws).repeat(-(-n_paths // stepper.n_draws))
-        seen: list[Floats] = []
-        self._walk(draws, horizon, rng, seen)
-        rows = np.stack(seen, axis=1).reshape(n_origins * horizon, len(draws), -1)
-        return predictive(
-            stepper.response, stepper.pooled, rows, stepper.n_draws, self.estimator.n_jobs
+        n_exact = min(horizon, self.lags[0])
+        lagged = self.history[:, np.arange(n_exact)[:, None] - self.lags].reshape(
+            -1, len(self.lags)
         )
+        table = with_lags(self.covariates, self.rows[:, :n_exact].ravel(), lagged, self.lags)
+        exact = predict_distribution(self.estimator, table)
+        if n_exact == horizon:
+            return exact
+        draws = np.arange(self.stepper.n_draws).repeat(-(-n_paths // self.stepper.n_draws))
+        records = np.stack([record for _, record in self._walk(draws, horizon, rng)][n_exact:], 1)
+        later = self.stepper.marginals(records.reshape(-1, *records.shape[2:]))
+        parts = np.split(np.arange(self.rows.size), [len(exact)])
+        order = np.hstack([part.reshape(n_origins, -1) for part in parts])
+        return concatenate([exact, later])[order.ravel()]
 
     def simulate(self, steps: Ints, size: int, rng: np.random.Generator) -> Floats:
         """Paths from the first origin, at these steps."""
         draws = rng.integers(self.stepper.n_draws, size=size)
-        return self._walk(draws, steps.max() + 1, rng)[0][:, steps]
+        paths = np.stack([values[0] for values, _ in self._walk(draws, steps.max() + 1, rng)], 1)
+        return paths[:, steps]
 
     def _walk(
-        self, draws: Ints, horizon: int, rng: np.random.Generator, seen: list[Floats] | None = None
-    ) -> Floats:
-        """Values of shape (origins, paths, horizon); `seen` collects each step's encoded rows."""
-        n_origins = len(self.history)
-        values = np.empty((n_origins, len(draws), horizon))
+        self, draws: Ints, horizon: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Each step's values and records, with leading axes (origins, paths)."""
+        shape = len(self.history), len(draws)
+        values, lagged = np.empty((*shape, horizon)), np.empty((*shape, len(self.lags)))
         for step in range(horizon):
-            lagged = np.empty((n_origins, len(draws), len(self.lags)))
             known = self.lags > step
             lagged[..., known] = self.history[:, None, step - self.lags[known]]
             lagged[..., ~known] = values[..., step - self.lags[~known]]
             rows = self.rows[:, step].repeat(len(draws))
-            with warnings.catch_warnings():
-                if step:  # a stray path is no fault of the input
-                    warnings.simplefilter("ignore", ExtrapolationWarning)
-                encoded = self._encode(rows, lagged.reshape(len(rows), -1))
-            encoded = np.column_stack([np.tile(draws, n_origins), encoded])
-            values[..., step] = self.stepper.sample(encoded, rng).reshape(n_origins, -1)
-            if seen is not None:
-                seen.append(encoded.reshape(n_origins, len(draws), -1))
-        return values
-
-    def _encode(self, rows: Ints, lagged: Floats) -> Floats:
-        table = with_lags(self.covariates, rows.clip(0), lagged, self.lags)
-        encoded = self.estimator._encode(table)
-        encoded[rows < 0, : -len(self.lags)] = np.nan
-        return encoded
+            table = with_lags(self.covariates, rows, lagged.reshape(len(rows), -1), self.lags)
+            with warnings.catch_warnings():  # a stray path is no fault of the input
+                warnings.simplefilter("ignore", ExtrapolationWarning)
+                drawn, records = self.stepper.step(table, np.tile(draws, shape[0]), rng)
+            values[..., step] = drawn.reshape(shape)
+            yield values[..., step], records.reshape(*shape, -1)

@@ -72,10 +72,15 @@ def read_covariates(X: Any, n_rows: int, meaning: str) -> Any:
 
 
 def with_lags(covariates: Any, rows: Ints, lagged: Floats, lags: Ints) -> Any:
-    """These rows of the covariates, then the lags, so that positions in X keep their meaning."""
+    """These rows of the covariates, then the lags, so that positions in X keep their meaning.
+
+    The covariates of row -1 are missing.
+    """
     if isinstance(covariates, np.ndarray):
         kind = float if covariates.dtype.kind in "biuf" else object
-        return np.ma.hstack([covariates[rows].astype(kind), lagged.astype(kind)])
+        chosen = np.ma.filled(covariates[rows].astype(kind), np.nan)
+        chosen[rows < 0] = np.nan
+        return np.hstack([chosen, lagged.astype(kind)])
     names = [f"lag_{lag}" for lag in lags]
     if taken := set(names) & set(covariates.columns):
         raise ValueError(f"X has a column {min(taken)!r}, a name that the lags need. Rename it.")
@@ -83,4 +88,10 @@ def with_lags(covariates: Any, rows: Ints, lagged: Floats, lags: Ints) -> Any:
         nw.new_series(name, column, backend=covariates.implementation)
         for name, column in zip(names, lagged.T, strict=True)
     ]
-    return nw.maybe_reset_index(covariates[rows]).with_columns(*columns).to_native()
+    chosen = nw.maybe_reset_index(covariates[rows.clip(0)])
+    if (rows < 0).any():
+        given = nw.new_series("given", rows >= 0, backend=covariates.implementation)
+        chosen = chosen.with_columns(
+            nw.when(given).then(c).alias(c.name) for c in chosen.iter_columns()
+        )
+    return chosen.with_columns(*columns).to_native()

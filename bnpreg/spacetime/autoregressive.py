@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_scalar
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._typing import Ints
+from bnpreg._unwrap import check_probabilistic
 from bnpreg.distribution import Distribution
-from bnpreg.regression._base import MixtureRegressor
 from bnpreg.spacetime._joint import Joint
 from bnpreg.spacetime._paths import Future
 from bnpreg.spacetime._series import Steps, read_covariates, read_series, with_lags
@@ -29,7 +29,8 @@ class AutoregressiveDDP(BaseEstimator):
 
     Parameters
     ----------
-    estimator : regressor from bnpreg
+    estimator : regressor
+        Anything that :func:`bnpreg.predict_distribution` takes, such as a stack or a pipeline.
         It sees the columns of X, if any, and then one for each lag, named "lag_1" and so on.
     lags : int or sequence of int, default=1
         A count p stands for lags 1 to p.
@@ -40,6 +41,7 @@ class AutoregressiveDDP(BaseEstimator):
         The fitted clone.
     lags_ : ndarray of int
         The lags, in increasing order.
+    n_covariates_ : int
     history_ : ndarray of shape (max(lags_),)
         The end of the series, from which forecasts start by default.
 
@@ -54,11 +56,11 @@ class AutoregressiveDDP(BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [MixtureRegressor],
+        "estimator": [HasMethods("fit")],
         "lags": [Interval(Integral, 1, MAX_LAGS, closed="both"), "array-like"],
     }
 
-    def __init__(self, estimator: MixtureRegressor, lags: Any = 1) -> None:
+    def __init__(self, estimator: Any, lags: Any = 1) -> None:
         self.estimator = estimator
         self.lags = lags
 
@@ -84,6 +86,7 @@ class AutoregressiveDDP(BaseEstimator):
 
     def _fit(self, steps: Steps, covariates: Any) -> Self:
         self._validate_params()
+        check_probabilistic(self.estimator)
         lags, n_steps = _read_lags(self.lags), len(steps.values)
         targets = lags[-1] + np.flatnonzero(~np.isnan(steps.values[lags[-1] :]))
         if len(targets) < 2:
@@ -92,12 +95,11 @@ class AutoregressiveDDP(BaseEstimator):
                 f"{lags[-1]} steps, but has {len(targets)}."
             )
         table = with_lags(covariates, steps.rows[targets], steps.before(targets, lags), lags)
-        resumed = self.estimator.warm_start and hasattr(self, "estimator_")
-        estimator: MixtureRegressor = clone(self.estimator)
-        if resumed:
+        estimator = clone(self.estimator)
+        if getattr(estimator, "warm_start", False) and hasattr(self, "estimator_"):
             estimator.__dict__ = vars(vars(self)["estimator_"]) | estimator.get_params(deep=False)
         self.estimator_ = estimator.fit(table, steps.values[targets])
-        self.lags_ = lags
+        self.lags_, self.n_covariates_ = lags, covariates.shape[1]
         self.history_ = steps.values[n_steps - lags[-1] :].copy()
         return self
 
@@ -119,7 +121,8 @@ class AutoregressiveDDP(BaseEstimator):
             that it does not reach are missing.
         n_paths : int, default=2000
             The first step is exact. Later ones average exact densities over at least this
-            many simulated pasts, which are the same in every call.
+            many simulated pasts, which are the same in every call. For a stack or a wrapped
+            model, later steps are the simulated values themselves.
 
         Returns
         -------
@@ -128,8 +131,8 @@ class AutoregressiveDDP(BaseEstimator):
         """
         check_is_fitted(self)
         check_scalar(horizon, "horizon", Integral, min_val=1)
-        check_paths(self.estimator_.n_features_in_, horizon, n_paths)
-        n_covariates = self.estimator_.n_features_in_ - len(self.lags_)
+        n_covariates = self.n_covariates_
+        check_paths(n_covariates + len(self.lags_), horizon, n_paths)
         covariates = read_covariates(X, horizon, "coming steps")
         if covariates.shape[1] != n_covariates:
             raise ValueError(

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from scipy.stats import norm
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import BayesianRidge, Ridge
 
-from bnpreg import LDDPRegressor
+from bnpreg import ConditionalDensityRegressor, LDDPRegressor, StackingDensityRegressor, plot
 from bnpreg.spacetime import AutoregressiveDDP, backtest
+from bnpreg.spacetime._paths import MixtureStepper
 from bnpreg.spacetime._times import count_steps, read_times
 
 SLOPE = 0.8
@@ -65,6 +67,49 @@ def test_listed_lags_reach_the_right_values(rng):
     model = short([5]).fit(np.tile(season, 30) + rng.normal(0, 0.05, 150))
     for horizon in 4, 12:
         assert_allclose(model.forecast(horizon).median(), np.resize(season, horizon), atol=0.3)
+
+
+def test_a_stack_forecasts_through_its_samples():
+    stack = StackingDensityRegressor([("lddp", short().estimator), ("line", BayesianRidge())])
+    forecast = AutoregressiveDDP(stack).fit(autoregression(1000)).forecast(3, history=[3.0])
+    assert_allclose(forecast.mean(), 3 * SLOPE ** np.arange(1, 4), atol=0.25)
+    assert_allclose(forecast.std(), [1, 1.28, 1.43], rtol=0.1)
+    assert np.corrcoef(forecast.rvs(300, random_state=0).T)[1, 2] > 0.6
+
+
+@pytest.mark.parametrize("second_lag", [-1.0, np.nan])
+def test_each_path_is_evaluated_under_its_own_chain_and_draw(rng, second_lag):
+    estimator = ConditionalDensityRegressor(n_chains=3, n_warmup=10, n_draws=4, random_state=0)
+    fitted = AutoregressiveDDP(estimator, 2).fit(autoregression(100)).estimator_
+    stepper, X = MixtureStepper(fitted), np.array([[0.5, second_lag]])
+    records = stepper.step(X.repeat(24, axis=0), np.arange(12).repeat(2), rng)[1]
+    expected = fitted.predict_distribution(X).draws.cdf(0.3)
+    assert_allclose(stepper.marginals(records[None]).draws.cdf(0.3), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
+def test_backtest_steps_over_absent_rows(rng, table):
+    values, shop = autoregression(60), rng.choice(["shut", "open"], 60).astype(object)
+    values[55], shop[55], kept = np.nan, None, np.delete(np.arange(60), 55)
+    options = {"start": 52, "horizon": 3, "n_paths": 10}
+    expected = backtest(short(), values, table({"shop": shop.tolist()}), **options)
+    X = table({"shop": shop[kept].tolist()})
+    assert_array_equal(
+        backtest(short(), values[kept], X, times=kept, **options).crps, expected.crps
+    )
+
+
+def test_the_fan_chart_continues_the_history(fitted):
+    history = pd.Series(autoregression(10), pd.date_range("2020-01-01", periods=10), name="$x$")
+    forecast = fitted.forecast(4, history=history)
+    ax = plot.fan_chart(forecast, history.iloc[::-1], n_paths=2, ax=Figure().subplots())
+    lines = {line.get_label(): line for line in ax.lines}
+    assert_allclose(lines["median"].get_ydata(), forecast.median(), atol=1e-4)
+    assert_array_equal(lines["history"].get_ydata(), history)
+    assert lines["median"].get_xdata()[-1] == np.datetime64("2020-01-14")
+    assert (len(ax.collections), len(ax.lines), ax.get_ylabel()) == (3, 4, r"\$x\$")
+    ax = plot.fan_chart(forecast[0], ax=Figure().subplots())
+    assert np.ptp(ax.collections[0].get_paths()[0].vertices[:, 0]) > 0
 
 
 def test_a_gap_is_a_missing_lag(fitted):
@@ -136,8 +181,8 @@ def test_bad_input_is_refused_and_leaves_the_fit_usable(fitted, lags, arguments,
     assert_array_equal(model.forecast(2).mean(), fitted.forecast(2).mean())
 
 
-def test_other_estimators_and_huge_horizons_are_refused(fitted):
-    with pytest.raises(ValueError, match="'estimator'"):
+def test_point_estimators_and_huge_horizons_are_refused(fitted):
+    with pytest.raises(TypeError, match="Ridge has neither"):
         AutoregressiveDDP(Ridge()).fit(autoregression(30))
     with pytest.raises(ValueError, match="Lower horizon"):
         fitted.forecast(10**9)
