@@ -6,6 +6,7 @@ from scipy.linalg import cho_factor, cho_solve
 from bnpreg._typing import Floats, Ints
 
 MAX_FEATURES = 90
+MAX_REGIME_FEATURES, N_EM_STEPS = 30, 12
 MAX_DUMMIES = 30  # per column
 
 
@@ -16,10 +17,7 @@ def pilot_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Fl
     in increasing order of y.
     """
     n = len(X)
-    E = _features(X, n_levels)
-    kept = min(MAX_FEATURES, n // 4)
-    if E.shape[1] > kept:
-        E = E[:, np.argsort(-np.abs(np.arange(n) @ E))[:kept]]
+    E = _features(X, n_levels, min(MAX_FEATURES, n // 4))
     Z = Z - Z.mean(axis=0)
     projection = cho_solve(cho_factor(E.T @ E + np.eye(E.shape[1])), E.T)
     leverage = 1 / n + np.einsum("ij,ji->i", E, projection)
@@ -27,11 +25,35 @@ def pilot_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Fl
     return log_slopes.mean(axis=0) - 0.5 * np.log(np.mean(residuals**2, axis=0))
 
 
-def _features(X: Floats, n_levels: Ints) -> Floats:
-    """Standardised broken lines in the numeric columns, and dummies for the others."""
+def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
+    """Like `pilot_scores`, but in sample and for a mixture of two regressions, fitted by EM."""
+    n = len(X)
+    E = np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+    Z = Z.T[:, None] - Z.mean(axis=0)[:, None, None]  # (transforms, 1, n)
+
+    def residuals(shares: Floats) -> Floats:
+        weighted = E.T * shares[..., None, :]
+        coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
+        return Z - coef[..., 0] @ E.T
+
+    errors = residuals(np.ones_like(Z))
+    floor = 0.01 * np.mean(errors**2, axis=2, keepdims=True)  # against collapse onto ties
+    shares = np.concatenate([errors > 0, errors <= 0], axis=1) + 1e-9
+    for _ in range(N_EM_STEPS):
+        squares, sizes = residuals(shares) ** 2, shares.sum(axis=2, keepdims=True)
+        variances = np.maximum(np.sum(shares * squares, axis=2, keepdims=True) / sizes, floor)
+        terms = np.log(sizes / np.sqrt(variances)) - squares / (2 * variances)
+        total = np.logaddexp(terms[:, :1], terms[:, 1:])
+        shares = np.exp(terms - total) + 1e-9
+    return log_slopes.mean(axis=0) + total.mean(axis=(1, 2))
+
+
+def _features(X: Floats, n_levels: Ints, kept: int) -> Floats:
+    """Standardised broken lines and dummies: at most `kept`, those that best follow y's order."""
     numeric = np.nan_to_num(X[:, n_levels == 0])
     parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6)]
     parts += [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
     E = np.hstack(parts)
     E = E[:, E.max(axis=0) > E.min(axis=0)]
-    return (E - E.mean(axis=0)) / E.std(axis=0)
+    E = (E - E.mean(axis=0)) / E.std(axis=0)
+    return E[:, np.argsort(-np.abs(np.arange(len(E)) @ E))[:kept]] if E.shape[1] > kept else E

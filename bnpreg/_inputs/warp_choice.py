@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnpreg._inputs.pilot import pilot_scores
+from bnpreg._inputs.pilot import pilot_scores, regime_scores
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Floats, Ints
 
@@ -46,6 +46,10 @@ def choose_warp(
     best = candidates[scores.argmax()]
     if best.curve != "asinh":
         return best
+    # To one regression, two straight regimes look like skew, and a transform would bend both.
+    pair = [0, scores.argmax()]
+    if regime_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair]).argmax() == 0:
+        return candidates[0]
     return replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))
 
 

@@ -49,3 +49,11 @@ def test_categories_make_it_an_analysis_of_covariance(rng):
 def test_bad_priors_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         LDDPRegressor(**SHORT, **parameters).fit(*simulate(30))
+
+
+def test_two_regimes_are_not_mistaken_for_skew(rng):
+    x = rng.uniform(0, 2, 500)
+    y = rng.normal(np.where(rng.random(500) < 0.4, 2, 0.2) * x, 0.3)
+    model = LDDPRegressor(random_state=0).fit(x[:, None], y)
+    means = model.predict([[0.1], [1], [1.9]])
+    assert abs(np.diff(means, 2).item()) < 1e-4
