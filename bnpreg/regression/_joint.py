@@ -60,7 +60,7 @@ class JointPriors:
     covariance_scale: Any = "auto"
     covariance_scale_df: Any = "auto"
     level_prior: float = 0.5
-    nugget: float = 1e-3
+    nugget: float = 0.005
 
 
 def learn_design(model: Any, data: Training) -> Plain:
@@ -79,6 +79,10 @@ def learn_design(model: Any, data: Training) -> Plain:
     kept = varies | ~is_covariate
     square, d = np.ix_(kept, kept), int(kept.sum())
 
+    # The responses' ties are handled by their intervals.
+    ties = np.full(len(variance), 1e-10)
+    ties[is_covariate] = [_tie_probability(data.X[:, j]) for j in numeric]
+
     location = prior_vector(model, "location", values.mean(axis=0).filled(0), positive=False)
     shrinkage, (shape, rate) = fixed_or_gamma(model, "shrinkage", (1, 2))
     atoms = {
@@ -92,7 +96,7 @@ def learn_design(model: Any, data: Training) -> Plain:
         "df": wishart_df(model, "covariance_df", d),
         "scale": prior_matrix(model, "covariance_scale", variance / 2)[square],
         "scale_df": wishart_df(model, "covariance_scale_df", d),
-        "nugget": (model.nugget * variance * np.where(is_covariate, 1, 1e-9))[kept],
+        "nugget": (model.nugget * variance * ties)[kept],
     }
     categorical = np.flatnonzero(data.n_levels > 1)
     return {
@@ -105,6 +109,12 @@ def learn_design(model: Any, data: Training) -> Plain:
         "n_components": MAX_COMPONENTS if is_auto(model.max_components) else model.max_components,
         "concentration": fixed_or_gamma(model, "concentration", (2, 2)),
     }
+
+
+def _tie_probability(column: Floats) -> float:
+    """The chance that two observed cells, drawn with replacement, are equal."""
+    counts = np.unique(column[~np.isnan(column)], return_counts=True)[1]
+    return float(counts @ counts / max(counts.sum(), 1) ** 2)
 
 
 def run_lengths(data: Training) -> dict[str, int]:
