@@ -39,6 +39,7 @@ def extension(name: str, source: Path) -> Extension:
 def translate(extensions: list[Extension], folder: str, flags: list[str]) -> list[Extension]:
     translated = cythonize(
         extensions,
+        nthreads=os.cpu_count(),
         build_dir=f"build/cython/{folder}",
         shared_utility_qualified_name=SHARED,
         compiler_directives={
@@ -59,11 +60,12 @@ def translate(extensions: list[Extension], folder: str, flags: list[str]) -> lis
     return translated
 
 
-sources = [path for path in sorted(Path("bnpreg").rglob("*.pyx")) if path.parent != LOOPS]
-runtime = extension(SHARED, Path(*SHARED.split(".")).with_suffix(".c"))
-modules = translate([runtime, *(extension(module_name(p), p) for p in sources)], "common", [])
-for variant, (width, flags) in VARIANTS.items():
-    loops = [extension(f"{module_name(p)}_{variant}", p) for p in sorted(LOOPS.glob("*.pyx"))]
-    modules += translate(loops, variant, [*flags, f"-DVECTOR_BYTES={width}"])
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    sources = [path for path in sorted(Path("bnpreg").rglob("*.pyx")) if path.parent != LOOPS]
+    runtime = extension(SHARED, Path(*SHARED.split(".")).with_suffix(".c"))
+    modules = translate([runtime, *(extension(module_name(p), p) for p in sources)], "common", [])
+    for variant, (width, flags) in VARIANTS.items():
+        loops = [extension(f"{module_name(p)}_{variant}", p) for p in sorted(LOOPS.glob("*.pyx"))]
+        modules += translate(loops, variant, [*flags, f"-DVECTOR_BYTES={width}"])
 
-setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})
+    setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})
