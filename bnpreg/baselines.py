@@ -104,7 +104,7 @@ class BARTRegressor(DistributionRegressor):
         )
         self.model_, self._encoding, self.n_features_in_ = model, encoding, len(columns)
         self.y_grid_ = np.linspace(values.min() - values.std(), values.max() + values.std(), 200)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
         return self

@@ -8,7 +8,7 @@ censored responses.
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from bnpreg._inputs import response_intervals
 from bnpreg._typing import Floats
@@ -151,7 +151,7 @@ def _exact(y: Any, dist: Distribution, score: str) -> Floats:
     return lower
 
 
-def _summarize(scores: Floats, sample_weight: ArrayLike | None, average: bool) -> Any:
+def _summarize(scores: NDArray[Any], sample_weight: ArrayLike | None, average: bool) -> Any:
     if not average:
         return scores
     n = scores.shape[-1]
