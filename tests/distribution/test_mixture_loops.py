@@ -63,3 +63,15 @@ def test_nan_components_are_reported(variant, part):
     parts[part, ..., 1] = np.nan
     with pytest.raises(ValueError, match="not finite"):
         load("mixture").Mixtures(*parts).density(np.zeros((1, 1)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_series_of_crowded_components_match_naive_sums(variant, seed):
+    rng, loops, shape = np.random.default_rng(seed), load("mixture"), (2, 100, 12)
+    # Small jitter piles components on one spot, at times the worst corner of a bucket.
+    jitter, unit = [1e-3, 0.1, 1][seed % 3], 10.0 ** rng.integers(-30, 30)
+    means, logs = (rng.normal(size=12) + jitter * rng.normal(size=shape) for _ in range(2))
+    parts = rng.dirichlet(np.full(12, 0.2), shape[:2]), unit * means, unit * np.exp(logs - 2)
+    mixtures, levels = loops.Mixtures(*parts), np.tile(np.linspace(0.001, 0.999, 50), (2, 1))
+    for table in (loops.Table(mixtures, levels), loops.Table(mixtures)):
+        assert_allclose(naive(norm.cdf, parts, table.quantiles(levels)), levels, rtol=0, atol=2e-6)

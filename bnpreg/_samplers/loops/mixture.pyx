@@ -7,8 +7,11 @@ Hermite polynomials of degree 15.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, realloc
+from libc.string cimport memset
 
 include "elementary.pxi"
 
@@ -17,10 +20,12 @@ cdef enum:
     ORDER = 8  # Taylor terms kept at a node
     MAX_STEPS = 48  # outward from the centre, each at least doubling
 
+cdef Py_ssize_t LANES = max(4, VECTOR_BYTES // 8)
 cdef double PEAK = 0.3989422804014327  # of the standard normal density
-cdef double TOLERANCE = 1e-7  # on a table's estimated error, relative to the tail probability
+cdef double TOLERANCE = 1e-7  # on a table's estimated error in probability; less in the tails
 cdef double NEGLIGIBLE = 1e-45  # smaller weights would give subnormal products
 cdef double TABLE_TAIL = 1e-15
+cdef double SERIES_TAIL = 5e-4  # quantiles further out need every component
 
 
 cdef inline double mills(double z) noexcept nogil:
@@ -73,6 +78,13 @@ cdef struct Panel:
     double start, stop, offset
     double left[ORDER]
     double right[ORDER]
+
+
+cdef inline void pad(Row* row) noexcept nogil:
+    while row.size % LANES:
+        row.weights[row.size] = 0
+        row.means[row.size], row.inverse_sds[row.size] = row.means[0], row.inverse_sds[0]
+        row.size += 1
 
 
 cdef double sum_density(const Row* row, double y) noexcept nogil:
@@ -143,6 +155,9 @@ cdef void expand(const Row* row, double x, double unit, Node* node) noexcept nog
     node.x, node.below, node.above = x, add_up(total[0], used), add_up(total[ORDER], used)
     for k in range(1, ORDER):
         node.derivatives[k] = PEAK * add_up(total[k], used)
+
+
+include "normal_series.pxi"
 
 
 cdef double join(const Node* a, const Node* b, double unit, Panel* panel) noexcept nogil:
@@ -217,7 +232,7 @@ cdef class Mixtures:
         """Load the components of one row whose weight within their draw is above `floor`."""
         cdef Row row = self.row
         cdef const double[:, :, :] weights = self.weights, means = self.means, sds = self.sds
-        cdef Py_ssize_t draw, k, size = 0, lanes = max(4, VECTOR_BYTES // 8), invalid = 0
+        cdef Py_ssize_t draw, k, size = 0, invalid = 0
         cdef double weight, scale
         for draw in range(weights.shape[1]):
             for k in range(weights.shape[2]):
@@ -226,9 +241,9 @@ cdef class Mixtures:
                 row.means[size] = means[index, draw, k]
                 row.inverse_sds[size] = sds[index, draw, k]
                 size += not weight <= floor  # NaN is kept, to be reported
-        while size % lanes:
-            row.weights[size], row.means[size], row.inverse_sds[size] = 0, row.means[0], 1
-            size += 1
+        row.size = size
+        pad(&row)
+        size = row.size
         scale = 1 / add_up(row.weights, size)
         for k in range(size):
             row.weights[k] *= scale
@@ -295,13 +310,15 @@ cdef class Table:
     cdef Py_ssize_t size, capacity
     cdef Py_ssize_t[::1] first  # each row's first panel
     cdef const double[:, :] levels
-    cdef bint everywhere
+    cdef bint everywhere, in_series
+    cdef Series series
 
     def __init__(self, Mixtures mixtures, levels=None):
         cdef Py_ssize_t index, n_rows = mixtures.weights.shape[0]
         self.everywhere = levels is None
         if levels is not None:
             self.levels = levels
+        self.series = Series(mixtures.scratch.shape[1])
         self.first = np.zeros(n_rows + 1, dtype=np.intp)
         with nogil:
             for index in range(n_rows):
@@ -313,8 +330,8 @@ cdef class Table:
 
     cdef int add_row(self, Mixtures mixtures, Py_ssize_t index) except -1 nogil:
         cdef Node nodes[2 * MAX_STEPS + 1]
-        cdef const Row* row = &mixtures.row
-        cdef double lowest = TABLE_TAIL, highest = TABLE_TAIL, floor = 1e-13
+        cdef Row* row = &mixtures.row
+        cdef double lowest = TABLE_TAIL, highest = TABLE_TAIL, floor = 1e-10
         cdef double centre = 0, unit = 0, reach
         cdef Py_ssize_t k, low = MAX_STEPS, high = MAX_STEPS
         if not self.everywhere:
@@ -322,7 +339,7 @@ cdef class Table:
             for k in range(self.levels.shape[1]):
                 lowest = min(lowest, self.levels[index, k])
                 highest = min(highest, 1 - self.levels[index, k])
-            floor = max(TOLERANCE * min(lowest, highest), NEGLIGIBLE)
+            floor = clamp(1e-5 * min(lowest, highest), NEGLIGIBLE, TOLERANCE)
         mixtures.pack(index, floor)
 
         # Averages that favour narrow components are not thrown by a vague one from the prior.
@@ -330,32 +347,42 @@ cdef class Table:
             unit += row.weights[k] * row.inverse_sds[k]
             centre += row.weights[k] * row.inverse_sds[k] * row.means[k]
         centre, unit = centre / unit, 1 / unit
-        expand(row, centre, unit, &nodes[MAX_STEPS])
+        self.in_series = row.size > BLOCK and (
+            self.everywhere or min(lowest, highest) >= SERIES_TAIL)
+        if self.in_series:
+            self.series.absorb(row)
+        self.place(row, centre, unit, &nodes[MAX_STEPS])
         reach = 3 * unit
         while low > 0 and nodes[low].below >= lowest:
             low -= 1
-            expand(row, centre - reach, unit, &nodes[low])
+            self.place(row, centre - reach, unit, &nodes[low])
             reach *= growth(MAX_STEPS - low)
         reach = 3 * unit
         while high < 2 * MAX_STEPS and nodes[high].above >= highest:
             high += 1
-            expand(row, centre + reach, unit, &nodes[high])
+            self.place(row, centre + reach, unit, &nodes[high])
             reach *= growth(high - MAX_STEPS)
         for k in range(low, high):
             self.refine(row, index, &nodes[k], &nodes[k + 1], unit)
         return 0
 
+    cdef void place(self, const Row* row, double x, double unit, Node* node) noexcept nogil:
+        if self.in_series:
+            self.series.expand(row, x, unit, node)
+        else:
+            expand(row, x, unit, node)
+
     cdef double allowed_error(self, Py_ssize_t index, const Node* a,
                               const Node* b) noexcept nogil:
         cdef double level, tail = INFINITY
         cdef Py_ssize_t k
-        if self.everywhere:
-            return TOLERANCE * sqrt(max(min(a.below, b.above), TABLE_TAIL))
+        if self.everywhere:  # tighter in the tails, which a transform may stretch
+            return TOLERANCE * sqrt(sqrt(max(min(a.below, b.above), TABLE_TAIL)))
         for k in range(self.levels.shape[1]):
             level = self.levels[index, k]
             if a.below <= level <= b.below or b.above <= 1 - level <= a.above:
                 tail = min(tail, level, 1 - level)
-        return TOLERANCE * tail
+        return INFINITY if tail == INFINITY else TOLERANCE * min(10 * tail, 1.0)
 
     cdef int refine(self, const Row* row, Py_ssize_t index, const Node* a, const Node* b,
                     double unit) except -1 nogil:
@@ -366,7 +393,7 @@ cdef class Table:
         cdef Py_ssize_t j
         if not join(a, b, unit, &panel) < min(allowed, 1.0):
             if panel.right[0] - panel.left[0] > allowed and a.x < x < b.x:
-                expand(row, x, unit, &middle)
+                self.place(row, x, unit, &middle)
                 self.refine(row, index, a, &middle, unit)
                 return self.refine(row, index, &middle, b, unit)
             for j in range(1, ORDER):  # so little mass that a straight line will do
@@ -417,8 +444,8 @@ cdef class Table:
                     width = panel.stop - panel.start
                     value = interpolate(panel, (y[i, j] - panel.start) / width, &slope)
                     value = clamp(value, panel.left[0], panel.right[0])
-                    out[0, i, j] = panel.offset + value
-                    out[1, i, j] = (1 - panel.offset) - value
+                    out[0, i, j] = min(panel.offset + value, 1.0)
+                    out[1, i, j] = max((1 - panel.offset) - value, 0.0)
                     out[2, i, j] = max(slope, 0.0) / width
         return out.base
 
