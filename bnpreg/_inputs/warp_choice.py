@@ -47,7 +47,7 @@ def choose_warp(
     if best.curve != "asinh":
         return best
     # To one regression, two straight regimes look like skew, and a transform would bend both.
-    pair = [0, scores.argmax()]
+    pair = [0, int(scores.argmax())]
     if regime_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair]).argmax() == 0:
         return candidates[0]
     return replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))

@@ -143,7 +143,7 @@ def _marginal(components: Callable[[Floats], Components], j: int, X: Floats) -> 
 
 def _factor(covariances: Floats) -> Floats:
     """Lower Cholesky factors; the slight ridge outweighs rounding between collinear responses."""
-    return np.linalg.cholesky(covariances * (1 + 1e-12 * np.eye(covariances.shape[-1])))
+    return np.asarray(np.linalg.cholesky(covariances * (1 + 1e-12 * np.eye(covariances.shape[-1]))))
 
 
 def _log_density(weights: Floats, means: Floats, covariances: Floats, y: Floats) -> Floats:
