@@ -12,8 +12,8 @@ N_ISLANDS = 12
 N_ROUTES = 4
 # Beyond this spread, the islands' log evidences say more about noise than about their modes.
 TRUSTED_SPREAD = 1.5
-# A route gets particles in proportion to this power of its share of the weight.
-PROTECTION = 0.15
+# At 1 all routes would get equally many particles; at 0, as many as their weights say.
+BOOST = 0.85
 SMALLEST_SHARE = 1e-6
 
 
@@ -38,12 +38,12 @@ class Islands:
         return mean, np.sqrt(error**2 + evening**2 + unseen**2)
 
     def log_evidence(self) -> tuple[float, float] | tuple[None, None]:
-        """The log of the mean evidence and its standard error, if the islands agree on it."""
+        """The log of the mean evidence and its spread between islands, if they agree on it."""
         logs = self.log_evidences
         if logs is None or (spread := logs.std(ddof=1)) > TRUSTED_SPREAD:
             return None, None
-        # As for a mean of log-normals.
-        return float(log_mean(logs)), float(np.sqrt(np.expm1(spread**2) / len(logs)))
+        # Evidences have heavy tails, so their mean is hardly more precise than one of them.
+        return float(log_mean(logs)), float(spread)
 
 
 def island_weights(log_evidences: Floats | None) -> Floats:
@@ -71,16 +71,20 @@ def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     return np.searchsorted(cumulative, (np.arange(size) + rng.random()) * (cumulative[-1] / size))
 
 
-def route_boosts(log_weights: Floats, routes: Ints) -> Floats:
-    """Log factors, of shape (n_islands, N_ROUTES), that give losing routes more particles.
+def route_shares(log_weights: Floats, routes: Ints) -> Floats:
+    """Each route's share of the weight, of shape (n_islands, N_ROUTES)."""
+    groups = routes + N_ROUTES * np.arange(len(routes))[:, None]
+    weights = softmax(log_weights, axis=1).ravel()
+    return np.bincount(groups.ravel(), weights, N_ROUTES * len(routes)).reshape(-1, N_ROUTES)
+
+
+def route_boosts(shares: Floats, size: int) -> Floats:
+    """Log factors that give losing routes more of a population, if it is large enough to spare any.
 
     Data still to come can reverse the odds between routes, which a population can only follow
     if it has kept enough of each.
     """
-    groups = routes + N_ROUTES * np.arange(len(routes))[:, None]
-    weights = softmax(log_weights, axis=1).ravel()
-    shares = np.bincount(groups.ravel(), weights, N_ROUTES * len(routes)).reshape(-1, N_ROUTES)
-    return (PROTECTION - 1) * np.log(np.maximum(shares, SMALLEST_SHARE))
+    return -BOOST * size / (size + 20) * np.log(np.maximum(shares, SMALLEST_SHARE))
 
 
 def reweight(

@@ -7,13 +7,22 @@ from scipy.special import softmax
 from bnpreg._samplers.markov.orderings import Orderings, fill_gap
 from bnpreg._typing import Arrays
 from bnpreg.histogram._chain import Chain
-from bnpreg.histogram._islands import N_ISLANDS, Islands, log_mean, reweight, route_boosts
+from bnpreg.histogram._islands import (
+    N_ISLANDS,
+    N_ROUTES,
+    Islands,
+    log_mean,
+    reweight,
+    route_boosts,
+    route_shares,
+)
 
 MAX_TABLE = 1e8  # 400 MB
 MAX_OBSERVATIONS = 20_000
 KEPT_PER_ISLAND = 250
 GOLDEN = (np.sqrt(5) - 1) / 2
 OUTLINE = 10
+MEMORY = 5
 # Moves for each particle and observation. More of them do worse than more particles.
 LOCAL_MOVES, LONG_MOVES = 1, 0.3
 
@@ -82,11 +91,14 @@ class ParticleSampler:
             [arrival_order(self.counts, self.chain.rank[self.bins], rng) for _ in range(n_islands)],
             np.int16,
         )
+        shares = np.full((n_islands, N_ROUTES), 1 / N_ROUTES)
         for m, labels in enumerate(arrivals.T, 1):
             gains = self.moves.insert(orderings, m - 1, np.repeat(labels, n_particles), rng)
             log_weights += gains.reshape(n_islands, -1)
             routes = self.routes(orderings, m, n_islands)
-            boosts = route_boosts(log_weights, routes)
+            boosts = route_boosts(shares, n_kept if m == self.n else n_particles)
+            # Boosts that followed a population's own noise would bias its evidence downwards.
+            shares += (route_shares(log_weights, routes) - shares) * MEMORY / (MEMORY + m)
             log_weights += np.take_along_axis(boosts, routes, axis=1)
             parents, log_weights = reweight(log_weights, rng, n_kept if m == self.n else None)
             orderings = orderings[parents]

@@ -38,8 +38,8 @@ class MarkovStickBreaking(HistogramEstimator):
     tv_error_ : float
         The expected total variation between `mean_` and the exact mean.
     log_evidence_, log_evidence_error_ : float or None
-        The log probability of the observations in a given order, and its standard error. None
-        where a sampler cannot estimate it to within a few units.
+        The log probability of the observations in a given order, and its spread between a
+        sampler's independent runs. None where that spread is above 1.5.
     prior_mean_, counts_ : ndarray of shape bin_shape
     categories_ : list of ndarray
         The labels along each axis.
@@ -93,8 +93,13 @@ class MarkovStickBreaking(HistogramEstimator):
         return self._fit(generator, counts, names, categories_=categories)
 
     def fit_counts(self, counts: ArrayLike) -> Self:
-        """Fit to the number of observations in each bin, in the generator's order."""
+        """Fit to the number of observations in each bin, in the generator's order.
+
+        A pandas Series or DataFrame, as from `value_counts` or `crosstab`, goes by its labels.
+        """
         generator, categories = self._design()
+        if len(getattr(counts, "axes", [])) == len(categories):
+            counts = _align(counts, categories, by_label=self.categories is not None)
         counts = read_counts(counts, generator.bin_shape, "counts")
         return self._fit(generator, counts, None, categories_=categories)
 
@@ -143,6 +148,24 @@ def _find(column: Column, name: str, categories: NDArray[Any]) -> NDArray[np.int
             shown = known if len(known) <= 8 else f"{known[0]!r}, {known[1]!r}, ..., {known[-1]!r}"
             raise ValueError(f"{name!r} holds {label!r}, which is outside the categories {shown}.")
     return np.array([bins[label] for label in labels.values])[labels.codes]
+
+
+def _align(counts: Any, categories: list[NDArray[Any]], by_label: bool) -> Any:
+    """Put labelled counts in the order of the categories, with 0 for those that are absent."""
+    bins = []
+    for axis, known in zip(counts.axes, categories, strict=True):
+        labels = list(axis)
+        # An axis of full length whose labels say nothing about bins is taken in its order.
+        unrelated = not by_label or labels == list(range(len(labels)))
+        if len(labels) == len(known) and unrelated and set(labels) != set(known):
+            bins.append(np.arange(len(known)))
+        else:
+            bins.append(_find(read_observations(labels)[0][0], "counts", known))
+    aligned = np.zeros([len(known) for known in categories], np.intp)
+    np.add.at(
+        aligned, np.ix_(*bins), read_counts(counts, counts.shape, "counts").reshape(counts.shape)
+    )
+    return aligned
 
 
 def _spellings(label: Any) -> list[Any]:

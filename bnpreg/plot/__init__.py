@@ -9,6 +9,7 @@ from bnpreg.plot._checks import calibration, comparison
 from bnpreg.plot._conditional import conditional, quantiles
 from bnpreg.plot._curves import density, survival
 from bnpreg.plot._forecast import fan_chart
+from bnpreg.plot._histogram import histogram
 from bnpreg.plot._posterior import coclustering, relevance, trace
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "density",
     "fan_chart",
     "hazard_ratio",
+    "histogram",
     "quantiles",
     "relevance",
     "ribbon",
