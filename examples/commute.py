@@ -39,7 +39,7 @@ if len(sys.argv) > 1:
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
     bnpreg.plot.conditional(model, X, minutes, column=0, ax=left)
     left.set(xlabel="hour of departure", ylabel="minutes")
-    labels = ["6:00, dry", "8:00, dry", "8:00, distance and weather unknown"]
-    bnpreg.plot.density(model, trips[:3], grid=np.linspace(10, 60, 300), labels=labels, ax=right)
+    labels = ["6:00", "8:00"]
+    bnpreg.plot.density(model, trips[:2], grid=np.linspace(10, 60, 300), labels=labels, ax=right)
     right.set(xlabel="minutes")
     figure.savefig(sys.argv[1], dpi=90)

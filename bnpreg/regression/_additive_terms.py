@@ -12,7 +12,7 @@ from bnpreg._typing import Bools, Floats, Plain
 from bnpreg.regression._ranks import ranks, values_at
 
 N_KNOTS, N_COSINES = 40, 12
-TUNE = {'blend': 0.4, 'decay': 1.0}
+VALUE_SHARE = 0.4  # of the blend
 
 
 def learn_terms(data: Training, tables: list[Floats], varying: Bools, local: Bools) -> Plain:
@@ -43,7 +43,7 @@ def positions(terms: Plain, tables: list[Floats], X: Floats) -> Floats:
 def _blend(table: Floats) -> Floats:
     values, midranks = table
     straight = (values - values[0]) / (values[-1] - values[0])
-    return np.stack([values, midranks + TUNE['blend'] * (straight - midranks)])
+    return np.stack([values, midranks + VALUE_SHARE * (straight - midranks)])
 
 
 def _level_basis(codes: Floats) -> Floats:
@@ -58,7 +58,7 @@ def _cosine_basis(column: Floats, table: Floats, *, with_line: bool) -> Floats:
     roots = np.sqrt(np.bincount(nearest, minlength=N_KNOTS) / len(nearest) + 1e-6)
     lines = np.stack([np.ones(N_KNOTS), values_at(table, knots)])
     order = np.arange(1, min(N_COSINES, table.shape[1] - 2) + 1)[:, None]
-    cosines = np.cos(np.pi * order * knots) / np.maximum(order - 1, 1) ** TUNE['decay']
+    cosines = np.cos(np.pi * order * knots) / np.maximum(order - 1, 1)
     cosines -= np.linalg.lstsq((lines * roots).T, (cosines * roots).T)[0].T @ lines
     if not with_line:
         return cosines

@@ -20,7 +20,8 @@ from bnpreg.regression._gated_features import features, learn_features
 from bnpreg.regression._priors import POSITIVE, fixed_or_gamma, is_auto
 from bnpreg.regression._rare_gaps import learn_gaps
 
-TUNE: Plain = {"K": 2.2, "M": (4.0, 0.25), "variance_shape": (5.0, 0.6), "n_steps": 6, "c": 10.0}
+CONCENTRATION_PRIOR, VARIANCE_SHAPE_PRIOR = (4.0, 0.25), (5.0, 0.6)  # gamma shapes and rates
+LEAPFROG_STEPS = 6
 CHUNK = 2**15  # rows whose features exist in double precision at one time
 START_ROWS, START_ROWS_PER_COMPONENT = 5000, 10
 Singles = NDArray[np.float32]
@@ -54,8 +55,8 @@ class Columns:
 def learn_design(model: Any, data: Training, rng: np.random.Generator) -> Plain:
     """Fix the features, and read the `GatedPriors` and the concentration of `model`."""
     design = learn_features(data, rng)
-    fixed, prior = fixed_or_gamma(model, "concentration", TUNE["M"])
-    auto = int(np.clip(TUNE["K"] * np.cbrt(len(data.y)) + 2, 12, 64))
+    fixed, prior = fixed_or_gamma(model, "concentration", CONCENTRATION_PRIOR)
+    auto = int(np.clip(2.2 * np.cbrt(len(data.y)) + 2, 12, 64))
     size = auto if is_auto(model.max_components) else model.max_components
     return {
         "likelihood": "conditional",
@@ -65,6 +66,11 @@ def learn_design(model: Any, data: Training, rng: np.random.Generator) -> Plain:
         "concentration": fixed or prior,
         "n_components": size // 4 * 4,  # the vector loops take four at a time
     }
+
+
+def run_lengths(data: Training) -> dict[str, int]:
+    """On a long table the draws of one chain differ little, so fewer sweeps lose nothing."""
+    return {"n_warmup": 120, "thin": 1} if len(data.y) > 30_000 else {}
 
 
 def sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
@@ -96,14 +102,14 @@ def _sampler(
         columns.expert,
         scales["slope_scale"],
         scales["deviation_scale"],
-        TUNE["variance_shape"],
+        VARIANCE_SHAPE_PRIOR,
     )
     additive = AdditiveTerms(
         expert, columns.positions, terms["basis"], terms["size"], scales["smooth_scale"]
     )
     noise = NoiseTrend(rows, expert, columns.gate[1:], columns.totals, scales["noise_scale"])
     gate = SoftmaxGate(
-        rows, expert, columns.gate, design["concentration"], scales["gate_scale"], TUNE["n_steps"]
+        rows, expert, columns.gate, design["concentration"], scales["gate_scale"], LEAPFROG_STEPS
     )
     start = partial(_k_means, columns.gate[1:, : len(y)], y, rows.n_components)
     return SoftmaxSampler(rows, [expert, additive, noise, gate], start)

@@ -112,7 +112,7 @@ class ConditionalDensityRegressor(_gated.GatedPriors, _joint.JointPriors, Mixtur
         return self.likelihood == "joint"
 
     def _run_lengths(self, data: Training) -> dict[str, int]:
-        return _joint.run_lengths(data) if self.likelihood == "joint" else {}
+        return (_joint if self.likelihood == "joint" else _gated).run_lengths(data)
 
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         if self.likelihood == "joint":
