@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from scipy.interpolate import CubicSpline
+from scipy.linalg import solve_toeplitz
 from threadpoolctl import threadpool_limits
 
 import bnpreg
@@ -42,6 +43,18 @@ def timed_fit(model, X, y):
     start = process_time()
     model.fit(X, y)
     return process_time() - start
+
+
+def spectral_ess(draws):
+    """The estimate of R's coda, behind LSBP's figures: from the best autoregression by AIC."""
+    n, centred = len(draws), draws - draws.mean()
+    covariances = np.correlate(centred, centred, "full")[n - 1 :] / n
+    fits = [(covariances[0], np.zeros(0))]
+    for order in range(1, int(10 * np.log10(n)) + 1):
+        coef = solve_toeplitz(covariances[:order], covariances[1 : order + 1])
+        fits.append((covariances[0] - coef @ covariances[1 : order + 1], coef))
+    noise, coef = min(fits, key=lambda fit: n * np.log(fit[0]) + 2 * len(fit[1]))
+    return (n - len(coef) - 1) * draws.var(ddof=1) * (1 - coef.sum()) ** 2 / noise
 
 
 def compare_defaults(shared, workload):
@@ -88,14 +101,17 @@ def compare_efficiency(shared, workload):
         shift = 0.25 * (peer.p > 1)
         means = np.where(np.arange(6) % 2, x1**4 - shift, x1 + shift)
         model = StickBreakingRegressor(n_chains=1, n_warmup=300, n_draws=3000, thin=1, **LSBP)
-        seconds = timed_fit(model, *workload.make(peer.n, peer.p))
-        densities = model.predict_distribution(rows).draws.pdf(means)
-        ess = np.median([array_stats.ess(draws[None], method="mean") for draws in densities.T])
+        rates = []
+        for seed in range(3):
+            seconds = timed_fit(model.set_params(random_state=seed), *workload.make(peer.n, peer.p))
+            densities = model.predict_distribution(rows).draws.pdf(means).T
+            sizes = [(spectral_ess(d), array_stats.ess(d[None], method="mean")) for d in densities]
+            rates.append(np.median(sizes, axis=0) / seconds)
+        spectral, split = np.transpose(rates)
         theirs = peer.ess_per_s * peer.yardstick_s / yardstick
         print(
-            f"({peer.n}, {peer.p}): {ess:.0f} effective draws in {seconds:.1f} s, "
-            f"{ess / seconds:.0f} per second against LSBP's {theirs:.1f} "
-            f"({peer.ess_per_s:g} as recorded): {ess / seconds / theirs:.1f} times",
+            f"({peer.n}, {peer.p}): ESS per second {spectral.round()} by seed, and LSBP's "
+            f"{theirs:.1f}: {np.median(spectral) / theirs:.1f} times. ArviZ's {split.round()}.",
             flush=True,
         )
 

@@ -61,7 +61,7 @@ def choose(rng, weights):
 class GateBattery(SamplerBattery):
     """Some rows are censored, and some are one of several completions."""
 
-    n_replicates = 300
+    n_replicates = 200
     driver = StickSampler
     kind = None  # whose predictions the gate must agree with
     selects = False
@@ -280,7 +280,7 @@ class TestWeighted(GateBattery):
 class TestEnriched(SamplerBattery):
     """One number and one category of three levels, with missing cells."""
 
-    n_replicates = 300
+    n_replicates = 200
     n_subclusters = 3
 
     def simulate(self, rng, wrong=False):

@@ -9,6 +9,7 @@ from bnpreg._samplers.blocked cimport Rows
 from bnpreg._samplers.completions cimport FeatureGate
 from bnpreg._samplers.gates.nested_weights cimport NestedWeights
 from bnpreg._samplers.independent_kernel cimport KernelPrior, draw_kernel, read_kernel_prior
+from bnpreg._samplers.linalg cimport dot
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.variates cimport uniform
 
@@ -31,7 +32,7 @@ cdef class EnrichedGate(FeatureGate):
     cdef const Py_ssize_t[::1] n_levels
     cdef KernelPrior kernel_prior
     cdef double[:, :, ::1] coef, sums  # (cluster, subcluster, feature)
-    cdef double[:, ::1] counts, tile
+    cdef double[:, ::1] counts, tile, log_joint
     cdef double[::1] row
 
     def __init__(self, Rows rows, features, n_numeric, n_levels, n_subclusters, kernel_prior,
@@ -44,6 +45,7 @@ cdef class EnrichedGate(FeatureGate):
         self.inner = NestedWeights(self, "covariate_", *shape[:2], *covariate_mass)
         self.coef = self.variable("kernel_coef", np.zeros(shape), record=True)
         self.sums, self.counts, self.row = np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[2])
+        self.log_joint = aligned_zeros((rows.n_components, features.shape[1]))
         self.tile = aligned_zeros((n_subclusters, TILE))
 
     def initialize(self, Rows rows, rng):
@@ -51,7 +53,7 @@ cdef class EnrichedGate(FeatureGate):
         self.variables["covariate_log_weights"][:] = -2.0 * np.arange(self.coef.shape[1])
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
-        cdef Py_ssize_t k, sub
+        cdef Py_ssize_t k, sub, tile
         self.draw_subclusters(rows, rng)
         self.outer.update(&rows.counts[0], rng)
         self.inner.update(&self.counts[0, 0], rng)
@@ -59,6 +61,8 @@ cdef class EnrichedGate(FeatureGate):
             for sub in range(self.coef.shape[1]):
                 draw_kernel(rng, self.kernel_prior, self.n_numeric, self.n_levels,
                             &self.sums[k, sub, 0], &self.coef[k, sub, 0])
+        for tile in range((rows.n_rows + TILE - 1) // TILE):
+            self.tabulate(tile * TILE, min(TILE, rows.n_padded - tile * TILE))
         return 0
 
     cdef void draw_subclusters(self, Rows rows, bitgen_t* rng) noexcept nogil:
@@ -74,8 +78,7 @@ cdef class EnrichedGate(FeatureGate):
                 self.row[j] = self.features[j, i]
             for sub in range(n_subclusters):
                 total = self.inner.log_weights[k, sub]
-                for j in range(d):
-                    total += self.coef[k, sub, j] * self.row[j]
+                total += dot(&self.coef[k, sub, 0], &self.row[0], d)
                 chances[sub] = total
                 top = fmax(top, total) if sub else total
             total = 0
@@ -92,7 +95,13 @@ cdef class EnrichedGate(FeatureGate):
 
     cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,
                               double* log_w) noexcept nogil:
-        cdef double total[TILE]
+        cdef Py_ssize_t i, k
+        for k in range(self.coef.shape[0]):
+            for i in range(width):
+                log_w[k * TILE + i] += self.log_joint[k, start + i]
+
+    cdef void tabulate(self, Py_ssize_t start, Py_ssize_t width) noexcept nogil:
+        """Fill a tile of `log_joint`, which a sweep with missing cells reads three times."""
         cdef Py_ssize_t i, k, sub, n_subclusters = self.coef.shape[1]
         cdef double* first = &self.tile[0, 0]
         cdef double log_weight
@@ -104,6 +113,4 @@ cdef class EnrichedGate(FeatureGate):
                 log_weight = self.outer.log_weights[0, k] + self.inner.log_weights[k, sub]
                 for i in range(width):
                     first[sub * TILE + i] += log_weight
-            self.stick_loops.log_sum(first, n_subclusters, width, total)
-            for i in range(width):
-                log_w[k * TILE + i] += total[i]
+            self.stick_loops.log_sum(first, n_subclusters, width, &self.log_joint[k, start])

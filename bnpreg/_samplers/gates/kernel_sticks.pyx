@@ -66,10 +66,6 @@ cdef class KernelSticks(Sticks):
             for j in range(self.knots.shape[1]):
                 self.precisions[k, j] = exp(self.log_precisions[k, j])
 
-    cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
-        self.refresh(rows)
-        return Sticks.update(self, rows, rng)
-
     cdef void fractions(self, Py_ssize_t k, const double* features,
                         Py_ssize_t width) noexcept nogil:
         self.stick_loops.distances(NULL, features, self.features.shape[1], &self.knots[k, 0],
@@ -149,7 +145,6 @@ cdef class KernelSticks(Sticks):
                 for j in range(self.knots.shape[1]):
                     self.knots[k, j] = self.reach * normal(rng)
                     self.log_precisions[k, j] = self.typical[j] + self.spread * normal(rng)
-        self.refresh(rows)
 
     cdef void shift(self, Py_ssize_t j, double step) noexcept nogil:
         cdef Py_ssize_t k

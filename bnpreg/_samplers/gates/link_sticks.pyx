@@ -18,6 +18,7 @@ from bnpreg._samplers.sampler import aligned_zeros
 
 cdef enum:
     MAX_BLOCK = 48  # columns updated together, counting the first
+    DENSE_MOVES = 3  # blocks that a stick without selection updates in a sweep, on average
 
 
 cdef class LinkSticks(Sticks):
@@ -81,10 +82,29 @@ cdef class LinkSticks(Sticks):
             draw["stick_included"] = np.array(self.selection.included, bool)
         return draw
 
+    cdef void refresh(self, Rows rows) noexcept nogil:
+        cdef Py_ssize_t block, j
+        for block in range(self.bounds.shape[0] - 1 if self.selection is not None else 0):
+            for j in range(self.bounds[block], self.bounds[block + 1]):
+                self.live[j] = self.selection.rates[block] > 0
+
+    cdef void predict(self, Py_ssize_t k, const double* features, Py_ssize_t width,
+                      double* out) noexcept nogil:
+        """Stick k's linear predictor, at a cost that grows only with the blocks included."""
+        cdef const double* columns[MAX_BLOCK]
+        cdef Py_ssize_t block, first, size, a, stride = self.features.shape[1]
+        size = self.features.shape[0] if self.selection is None else 1
+        self.loops.linear(&self.coef[k, 0], 1, features, stride, size, width, out)
+        for block in range(self.bounds.shape[0] - 1 if self.selection is not None else 0):
+            if self.selection.included[k, block]:
+                first, size = self.bounds[block], self.bounds[block + 1] - self.bounds[block]
+                for a in range(size):
+                    columns[a] = features + (first + a) * stride
+                self.stick_loops.combine(out, columns, &self.coef[k, first], size, width, out)
+
     cdef void fractions(self, Py_ssize_t k, const double* features,
                         Py_ssize_t width) noexcept nogil:
-        self.loops.linear(&self.coef[k, 0], 1, features, self.features.shape[1],
-                          self.features.shape[0], width, &self.index[0])
+        self.predict(k, features, width, &self.index[0])
         self.stick_loops.fractions(self.shape, self.link_parameter[0], &self.index[0], width,
                                    &self.v[0], &self.rest[0], &self.slope[0])
 
@@ -132,15 +152,16 @@ cdef class LinkSticks(Sticks):
                         self.coef[k, j] = sd * normal(rng) if self.includes(k, block) else 0
 
     cdef void update_stick(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t block, first, size
+        cdef Py_ssize_t block, first, size, n_blocks = self.bounds.shape[0] - 1
         cdef double log_odds
-        self.loops.linear(&self.coef[k, 0], 1, &self.gathered[0, 0], self.gathered.shape[1],
-                          self.gathered.shape[0], self.width, self.predictor)
+        self.predict(k, &self.gathered[0, 0], self.width, self.predictor)
         self.log_likelihood = self.evaluate(self.predictor, self.score)
         self.rescale(k, rng)
         if self.selection is not None:
             self.move(k, 1, 1, 1, 0, rng)
-        for block in range(self.bounds.shape[0] - 1):
+        for block in range(n_blocks):
+            if self.selection is None and uniform(rng) * n_blocks > DENSE_MOVES:
+                continue
             first = self.bounds[block]
             size = 1 + self.bounds[block + 1] - first
             if self.selection is not None and self.selection.rates[block] > 0:

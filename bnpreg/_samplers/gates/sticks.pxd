@@ -8,6 +8,7 @@ cdef class Sticks(FeatureGate):
     cdef Py_ssize_t last  # the component that takes what the sticks leave
     cdef int[::1] order  # the component at each position
     cdef unsigned char[::1] reached  # whether any row stops at or passes a component's stick
+    cdef unsigned char[::1] live  # whether any stick may read a feature
     cdef double[:, ::1] table  # (component, row): likelihoods, then odds against later sticks
     cdef int[::1] listed, first_member
     # These hold the rows being worked on, packed: `width` of them, counting padding.

@@ -33,6 +33,7 @@ cdef class Sticks(FeatureGate):
             "stick_order", np.arange(rows.n_components), record=True, dtype=np.intc
         )
         self.reached = np.zeros(rows.n_components, np.uint8)
+        self.live = np.ones(len(features), np.uint8)
         self.gathered = aligned_zeros(features.shape)
         self.table = aligned_zeros((rows.n_components, features.shape[1]))
         self.listed = np.zeros(rows.n_rows, np.intc)
@@ -56,12 +57,14 @@ cdef class Sticks(FeatureGate):
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t h
         cdef bint reached = rows.counts[self.last] > 0
+        self.refresh(rows)
         if not holds_labels(rows):
             self.reorder(rows, rng)
         for h in range(self.last - 1, -1, -1):
             reached = reached or rows.counts[self.order[h]] > 0
             self.reached[self.order[h]] = reached
         self.update_prior(rows, rng)
+        self.refresh(rows)
         return 0
 
     cdef void gather(self, const int* listed, Py_ssize_t count) noexcept nogil:
@@ -71,6 +74,8 @@ cdef class Sticks(FeatureGate):
         cdef double* target
         self.width = (count + GRAIN - 1) // GRAIN * GRAIN
         for j in range(self.features.shape[0]):
+            if not self.live[j]:
+                continue
             source, target = &self.features[j, 0], &self.gathered[j, 0]
             for i in range(count):
                 target[i] = source[listed[i]]

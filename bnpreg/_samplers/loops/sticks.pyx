@@ -1,5 +1,7 @@
 """Loops of the gates whose weights depend on x; sticks.pxd says what each computes."""
 
+import numpy as np
+
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
 
@@ -253,3 +255,25 @@ cdef StickLoops loops = StickLoops(
     fold, logs, total, count_below, add_nearer,
 )
 table = PyCapsule_New(&loops, NULL, NULL)
+
+
+# Two loops shape only the proposals, so an error in them would not show in any posterior.
+
+
+def evaluate_fractions(Shape shape, double c, const double[::1] index):
+    """V, 1 - V and dV/dt."""
+    cdef double[:, ::1] out = np.zeros((3, len(index)))
+    fractions(shape, c, &index[0], len(index), &out[0, 0], &out[1, 0], &out[2, 0])
+    return np.asarray(out)
+
+
+def evaluate_information(const double[:, ::1] columns, const double[::1] score):
+    """The gradient and the lower triangle of the information, for at most GRAIN columns."""
+    cdef const double* pointers[GRAIN]
+    cdef Py_ssize_t a, m = min(len(columns), GRAIN)
+    cdef double[::1] gradient = np.zeros(m)
+    cdef double[:, ::1] gram = np.zeros((m, m))
+    for a in range(m):
+        pointers[a] = &columns[a, 0]
+    information(pointers, m, &score[0], len(score), &gradient[0], &gram[0, 0])
+    return np.asarray(gradient), np.asarray(gram)
