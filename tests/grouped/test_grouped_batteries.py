@@ -20,7 +20,7 @@ class TestNormalizedMeasure(EstimatorBattery):
 
 
 class TestStochasticOrder(EstimatorBattery):
-    estimator = grouped.StochasticOrderRegressor(group=-1, order="means")
+    estimator = grouped.StochasticOrderRegressor(group=-1, order="means", max_group_components=4)
     expected_failures = {
         "check_regressors_train": "its 200 groups of one row each have no order to impose"
     }
