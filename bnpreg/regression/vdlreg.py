@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.urn.driver import Expert, Similarity
-from bnpreg._samplers.urn.linear import LinearExpert
+from bnpreg._samplers.urn.linear import MAX_SLOPES, LinearExpert
 from bnpreg._samplers.urn.plugin import PluginExpert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._typing import Floats, Plain
@@ -17,7 +17,6 @@ from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
 from bnpreg.regression._priors import AUTO, POSITIVE
 from bnpreg.regression._similarities import family_values
 
-MAX_SLOPES = 31  # a move costs their square, so further features enter the partition alone
 MAX_PLUGIN_SLOPES = 200
 
 
@@ -128,6 +127,7 @@ class VDLRegRegressor(PartitionRegressor):
     def _expert_builder(design: Plain, data: Training) -> ExpertBuilder:
         if "plugin" in design:
             return partial(_plugin, design, family_values("plugin", design["plugin"], data.X))
+        # Any further features, the least promising, enter the partition alone.
         n_slopes = min(MAX_SLOPES, len(design["features"]["source"]))
         return partial(_linear, design["sd_max"], n_slopes)
 

@@ -22,26 +22,53 @@ from bnpreg._samplers.loops.clusters cimport (
 )
 
 include "elementary.pxi"
+include "registers.pxi"
+
+cdef enum:
+    PARTS = LANES // SINGLES  # registers in a block
+    MAX_PARTS = 4
+    BATCH = 32  # columns sorted into observed and missing at a time
+
+
+cdef struct Cells:
+    # Listing a row's cells first keeps unpredictable branches out of the loops over clusters.
+    Py_ssize_t n_observed, n_missing
+    float values[BATCH]
+    int observed[BATCH]  # offsets of the columns' first fields
+    int missing[BATCH]
+
+
+cdef inline void list_cells(const double* x, Py_ssize_t start, Py_ssize_t stop,
+                            Cells* cells) noexcept nogil:
+    cdef Py_ssize_t j, n_observed = 0, n_missing = 0
+    for j in range(start, stop):
+        cells.values[n_observed] = <float>x[j]
+        cells.observed[n_observed] = cells.missing[n_missing] = 3 * LANES * j
+        n_observed += x[j] == x[j]
+        n_missing += x[j] != x[j]
+    cells.n_observed, cells.n_missing = n_observed, n_missing
 
 
 cdef void add_quadratics(const double* x, Py_ssize_t p, Table table, Py_ssize_t n_blocks,
                          float* log_w) noexcept nogil:
-    cdef float total[LANES]
-    cdef const float* term = table.terms
-    cdef Py_ssize_t block, j, i
-    cdef float value, e
-    for block in range(n_blocks):
-        for i in range(LANES):
-            total[i] = log_w[block * LANES + i]
-        for j in range(p):
-            value = <float>x[j]
-            if value == value:
-                for i in range(LANES):
-                    e = value - term[CENTRE * LANES + i]
-                    total[i] += term[OFFSET * LANES + i] - term[CURVATURE * LANES + i] * e * e
-            term += 3 * LANES
-        for i in range(LANES):
-            log_w[block * LANES + i] = total[i]
+    cdef Singles total[MAX_PARTS]
+    cdef Singles e
+    cdef Cells cells
+    cdef const float* term
+    cdef Py_ssize_t batch, block, cell, i
+    for batch in range((p + BATCH - 1) // BATCH):
+        list_cells(x, batch * BATCH, min(p, (batch + 1) * BATCH), &cells)
+        for block in range(n_blocks):
+            for i in range(PARTS):
+                total[i] = load(log_w + block * LANES + i * SINGLES)
+            for cell in range(cells.n_observed):
+                term = table.terms + block * table.n_fields * LANES + cells.observed[cell]
+                for i in range(PARTS):
+                    e = load(term + CENTRE * LANES) - cells.values[cell]
+                    total[i] += load(term + OFFSET * LANES) - load(term + CURVATURE * LANES) * e * e
+                    term += SINGLES
+            for i in range(PARTS):
+                store(log_w + block * LANES + i * SINGLES, total[i])
 
 
 cdef void add_students(const double* x, Py_ssize_t p, Table table, Py_ssize_t n_blocks,
@@ -64,66 +91,74 @@ cdef void add_students(const double* x, Py_ssize_t p, Table table, Py_ssize_t n_
 
 cdef void add_regressions(const double* x, Py_ssize_t p, float y, Table centres, Table table,
                           Py_ssize_t n_blocks, float* noise, float* log_w) noexcept nogil:
-    cdef float residual[LANES]
-    cdef float variance[LANES]
-    cdef float inflation[LANES]
+    cdef Singles residual[MAX_PARTS]
+    cdef Singles variance[MAX_PARTS]
+    cdef Singles inflation[MAX_PARTS]
+    cdef Singles e, slope
+    cdef Cells cells
+    cdef const float* first
     cdef const float* term
     cdef const float* centre
-    cdef Py_ssize_t block, j, i
-    cdef float value, e
+    cdef float* squares = noise + n_blocks * LANES
+    cdef float* totals = squares + n_blocks * LANES
+    cdef Py_ssize_t block, cell, i, k
+    list_cells(x, 0, p, &cells)
     for block in range(n_blocks):
-        term = table.terms + block * table.n_fields * LANES
-        centre = centres.terms + (block * centres.n_fields + CENTRE) * LANES
-        for i in range(LANES):
-            residual[i] = y - term[LEVEL * LANES + i]
-            variance[i] = term[NOISE * LANES + i]
-            inflation[i] = 0
-        for j in range(p):
-            value = <float>x[j]
-            if value == value:
-                for i in range(LANES):
-                    e = value - centre[i]
-                    residual[i] -= term[SLOPE * LANES + i] * e
-                    variance[i] += term[SLOPE_VARIANCE * LANES + i] * e * e
-            else:
-                for i in range(LANES):
-                    e = term[CELL_VARIANCE * LANES + i]
-                    variance[i] += term[SLOPE_VARIANCE * LANES + i] * e
-                    inflation[i] += term[SLOPE * LANES + i] * term[SLOPE * LANES + i] * e
-            term += 3 * LANES
-            centre += 3 * LANES
-        for i in range(LANES):
-            noise[block * LANES + i] = variance[i]
-        for i in range(LANES):
-            value = variance[i] + inflation[i]
-            log_w[block * LANES + i] -= <float>0.5 * (
-                vector_logf(value) + residual[i] * residual[i] / value
-            )
+        first = table.terms + block * table.n_fields * LANES
+        for i in range(PARTS):
+            residual[i] = load(first + LEVEL * LANES + i * SINGLES) - y
+            variance[i] = load(first + NOISE * LANES + i * SINGLES)
+            inflation[i] = variance[i] - variance[i]
+        for cell in range(cells.n_observed):
+            term = first + cells.observed[cell]
+            centre = centres.terms + block * centres.n_fields * LANES + cells.observed[cell]
+            for i in range(PARTS):
+                e = load(centre + CENTRE * LANES + i * SINGLES) - cells.values[cell]
+                residual[i] -= load(term + SLOPE * LANES + i * SINGLES) * e
+                variance[i] += load(term + SLOPE_VARIANCE * LANES + i * SINGLES) * e * e
+        for cell in range(cells.n_missing):
+            term = first + cells.missing[cell]
+            for i in range(PARTS):
+                e = load(term + CELL_VARIANCE * LANES + i * SINGLES)
+                slope = load(term + SLOPE * LANES + i * SINGLES)
+                variance[i] += load(term + SLOPE_VARIANCE * LANES + i * SINGLES) * e
+                inflation[i] += slope * slope * e
+        for i in range(PARTS):
+            k = block * LANES + i * SINGLES
+            store(noise + k, variance[i])
+            store(squares + k, residual[i] * residual[i])
+            store(totals + k, variance[i] + inflation[i])
+    for k in range(n_blocks * LANES):
+        log_w[k] -= <float>0.5 * (vector_logf(totals[k]) + squares[k] / totals[k])
 
 
 cdef float exponentiate(const float* log_w, Py_ssize_t n_blocks, float* weights,
                         float* lane_totals) noexcept nogil:
-    cdef float lanes[LANES]
+    cdef Singles lanes
     cdef Py_ssize_t block, i
     cdef float top
-    for i in range(LANES):
-        lanes[i] = log_w[i]
-    for block in range(1, n_blocks):
-        for i in range(LANES):
-            lanes[i] = max(lanes[i], log_w[block * LANES + i])
-    top = largest(lanes)
+    for i in range(PARTS):
+        lanes = load(log_w + i * SINGLES)
+        for block in range(1, n_blocks):
+            lanes = larger(load(log_w + block * LANES + i * SINGLES), lanes)
+        store(lane_totals + i * SINGLES, lanes)
+    top = largest(lane_totals)
     for i in range(n_blocks * LANES):
         weights[i] = vector_expf(log_w[i] - top)
-    for i in range(LANES):
-        lanes[i] = weights[i]
-    for block in range(1, n_blocks):
-        for i in range(LANES):
-            lanes[i] += weights[block * LANES + i]
-    for i in range(LANES):
-        lane_totals[i] = lanes[i]
+    for i in range(PARTS):
+        lanes = load(weights + i * SINGLES)
+        for block in range(1, n_blocks):
+            lanes += load(weights + block * LANES + i * SINGLES)
+        store(lane_totals + i * SINGLES, lanes)
+    return added(lane_totals)
+
+
+cdef inline float added(const float* lanes) noexcept nogil:
+    cdef float total[4]
+    cdef Py_ssize_t i
     for i in range(4):
-        lanes[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12])
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+        total[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12])
+    return (total[0] + total[2]) + (total[1] + total[3])
 
 
 cdef inline float largest(const float* lanes) noexcept nogil:
@@ -183,45 +218,34 @@ cdef void add_gradient(const NormalPrior* prior, const double* counts, const dou
 
 cdef double product(const double* matrix, const double* u, Py_ssize_t d,
                     double* out) noexcept nogil:
-    cdef double even[PAD]
-    cdef double odd[PAD]
-    cdef double total[PAD]
-    cdef Py_ssize_t width = padded(d), group, pair, i
+    cdef Py_ssize_t width = padded(d), group, step
     cdef const double* line
-    for i in range(PAD):
-        total[i] = 0
+    cdef const double* v
+    cdef Quad a, b, total = zero_quad()
     for group in range(width // PAD):
-        line = matrix + group * PAD
-        for i in range(PAD):
-            even[i] = odd[i] = 0
-        for pair in range((d + 1) // 2):
-            for i in range(PAD):
-                even[i] += u[2 * pair] * line[i]
-            for i in range(PAD):
-                odd[i] += u[2 * pair + 1] * line[width + i]
-            line += 2 * width
-        for i in range(PAD):
-            even[i] += odd[i]
-            total[i] += even[i] * u[group * PAD + i]
-        for i in range(PAD):
-            out[group * PAD + i] = even[i]
-    return (total[0] + total[2]) + (total[1] + total[3])
+        line, v, a, b = matrix + group * PAD, u, zero_quad(), zero_quad()
+        for step in range(width // PAD):
+            a += load_quad(line) * v[0] + load_quad(line + width) * v[1]
+            b += load_quad(line + 2 * width) * v[2] + load_quad(line + 3 * width) * v[3]
+            line += PAD * width
+            v += PAD
+        store_quad(out + group * PAD, a + b)
+        total += (a + b) * load_quad(u + group * PAD)
+    return quad_sum(total)
 
 
 cdef void add_outer(double* matrix, const double* u, double weight, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t width = padded(d), step, group, i
     cdef double scaled[PAD]
-    cdef Py_ssize_t width = padded(d), group, j, i
     cdef double* line
-    cdef double value
-    for group in range(width // PAD):
-        line = matrix + group * PAD
+    cdef Quad v
+    for step in range(width // PAD):
         for i in range(PAD):
-            scaled[i] = weight * u[group * PAD + i]
-        for j in range(d):
-            value = u[j]
+            scaled[i] = weight * u[step * PAD + i]
+        for group in range(width // PAD):
+            v, line = load_quad(u + group * PAD), matrix + (step * width + group) * PAD
             for i in range(PAD):
-                line[i] += value * scaled[i]
-            line += width
+                store_quad(line + i * width, load_quad(line + i * width) + v * scaled[i])
 
 
 cdef ClusterLoops loops = ClusterLoops(

@@ -31,6 +31,7 @@ cdef enum:  # parameters
     STRETCH = 1
     COEFFICIENTS = 2
 
+MAX_SLOPES = 31  # a move costs their square
 cdef double INTERCEPT_VARIANCE = 4
 cdef double SLOPE_SPREAD = 0.1
 cdef double SMALLEST_SPREAD = 1e-12
@@ -66,6 +67,8 @@ cdef class LinearExpert(Expert):
     cdef double gain_variance
 
     def __init__(self, NormalSimilarity similarity, NoisePrior noise, Py_ssize_t n_slopes):
+        if n_slopes > MAX_SLOPES:
+            raise ValueError(f"At most {MAX_SLOPES} columns can have slopes.")
         d = self.d = n_slopes + 1
         width = self.width = padded(d)
         Expert.__init__(self, width * (width + 1), 2 + 3 * n_slopes, COEFFICIENTS + d)
@@ -91,7 +94,7 @@ cdef class LinearExpert(Expert):
 
     def reserve(self, n_slots):
         Expert.reserve(self, n_slots)
-        self.stand_ins = aligned_zeros((n_slots,), np.float32)
+        self.stand_ins = aligned_zeros((3 * n_slots,), np.float32)
         self.scratch = aligned_zeros((n_slots, self.width + 4))
         # Holes are scored too, so they need a variance.
         noise = np.asarray(self.terms)[:, NOISE]
