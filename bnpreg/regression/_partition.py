@@ -137,7 +137,9 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         if self.relevance is not None or "learned" not in self._similarity_kinds(data):
             return {"n_chains": 4, "n_warmup": 300, "n_draws": 50, "thin": 4}
         # Chains learn different relevances, so many short ones predict better than few long.
-        return {"n_chains": 8, "n_warmup": 80, "n_draws": 20, "thin": 2}
+        # With many rows they differ less, and fewer suffice.
+        n_chains = 8 if len(data.y) <= 2500 else 4
+        return {"n_chains": n_chains, "n_warmup": 80, "n_draws": 20, "thin": 2}
 
     @classmethod
     def _sampler_builder(cls, design: Plain, data: Training) -> Callable[[int], Sampler]:

@@ -49,7 +49,7 @@ cdef struct ClusterLoops:
     # where e = x - centre, inflation = Σ_missing cell_variance · slope², and noise[k] is set to
     # the table's noise plus
     # Σ_observed slope_variance · e² + Σ_missing slope_variance · cell_variance.
-    # p is at most 32, and `noise` has room for three numbers a slot, the rest being scratch.
+    # p is at most 32, and `noise` goes on with each slot's residual, then its total variance.
     void (*add_regressions)(const double* x, Py_ssize_t p, float y, Table centres, Table table,
                             Py_ssize_t n_blocks, float* noise, float* log_w) noexcept nogil
     # weights[k] = exp(log_w[k] - max); sums them by lane, and returns the total

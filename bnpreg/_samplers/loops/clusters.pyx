@@ -99,8 +99,8 @@ cdef void add_regressions(const double* x, Py_ssize_t p, float y, Table centres,
     cdef const float* first
     cdef const float* term
     cdef const float* centre
-    cdef float* squares = noise + n_blocks * LANES
-    cdef float* totals = squares + n_blocks * LANES
+    cdef float* residuals = noise + n_blocks * LANES
+    cdef float* totals = residuals + n_blocks * LANES
     cdef Py_ssize_t block, cell, i, k
     list_cells(x, 0, p, &cells)
     for block in range(n_blocks):
@@ -126,10 +126,10 @@ cdef void add_regressions(const double* x, Py_ssize_t p, float y, Table centres,
         for i in range(PARTS):
             k = block * LANES + i * SINGLES
             store(noise + k, variance[i])
-            store(squares + k, residual[i] * residual[i])
+            store(residuals + k, -residual[i])
             store(totals + k, variance[i] + inflation[i])
     for k in range(n_blocks * LANES):
-        log_w[k] -= <float>0.5 * (vector_logf(totals[k]) + squares[k] / totals[k])
+        log_w[k] -= <float>0.5 * (vector_logf(totals[k]) + residuals[k] * residuals[k] / totals[k])
 
 
 cdef float exponentiate(const float* log_w, Py_ssize_t n_blocks, float* weights,
@@ -218,13 +218,13 @@ cdef void add_gradient(const NormalPrior* prior, const double* counts, const dou
 
 cdef double product(const double* matrix, const double* u, Py_ssize_t d,
                     double* out) noexcept nogil:
-    cdef Py_ssize_t width = padded(d), group, step
+    cdef Py_ssize_t width = padded(d), group
     cdef const double* line
     cdef const double* v
     cdef Quad a, b, total = zero_quad()
     for group in range(width // PAD):
         line, v, a, b = matrix + group * PAD, u, zero_quad(), zero_quad()
-        for step in range(width // PAD):
+        for _ in range(width // PAD):
             a += load_quad(line) * v[0] + load_quad(line + width) * v[1]
             b += load_quad(line + 2 * width) * v[2] + load_quad(line + 3 * width) * v[3]
             line += PAD * width

@@ -44,6 +44,9 @@ cdef class Similarity(Factor):
 
     # Note how the response changed the row's probability of each slot.
     cdef void observe(self, Py_ssize_t i, const float* changes) noexcept nogil
+    # Note the derivatives of its log density in the mean and variance of a missing cell.
+    cdef void observe_cell(self, Py_ssize_t k, Py_ssize_t j, double by_mean,
+                           double by_variance) noexcept nogil
     cdef void adapt(self, Py_ssize_t index, Py_ssize_t n_warmup) noexcept nogil
 
 
@@ -58,6 +61,8 @@ cdef class Expert(Factor):
     # or back to `old`, which is -1 for a row not yet placed.
     cdef bint confirm(self, Py_ssize_t i, Py_ssize_t old, Py_ssize_t new,
                       bitgen_t* rng) noexcept nogil
+    # While the similarity adapts, tell it how the row's fit depends on the missing cells' laws.
+    cdef void report_cells(self, Py_ssize_t i, const float* weights, float scale) noexcept nogil
     # Draw the occupied slots' parameters, the shared ones and the latent responses.
     cdef int update(self, bitgen_t* rng) except -1 nogil
     cdef void draw_response(self, Py_ssize_t i, double mean, double variance,

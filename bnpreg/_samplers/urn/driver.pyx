@@ -82,6 +82,10 @@ cdef class Similarity(Factor):
     cdef void observe(self, Py_ssize_t i, const float* changes) noexcept nogil:
         pass
 
+    cdef void observe_cell(self, Py_ssize_t k, Py_ssize_t j, double by_mean,
+                           double by_variance) noexcept nogil:
+        pass
+
     cdef void adapt(self, Py_ssize_t index, Py_ssize_t n_warmup) noexcept nogil:
         pass
 
@@ -104,6 +108,9 @@ cdef class Expert(Factor):
     cdef bint confirm(self, Py_ssize_t i, Py_ssize_t old, Py_ssize_t new,
                       bitgen_t* rng) noexcept nogil:
         return True
+
+    cdef void report_cells(self, Py_ssize_t i, const float* weights, float scale) noexcept nogil:
+        pass
 
     cdef int update(self, bitgen_t* rng) except -1 nogil:
         return 0
@@ -319,6 +326,7 @@ cdef class UrnSampler(Sampler):
             for k in range(n_blocks * LANES):
                 changes[k] = weights[k] * total - changes[k] * before
             self.learner.observe(i, changes)
+            self.expert.report_cells(i, weights, total)
         if not self.expert.confirm(i, old, new, rng):
             new = old
         self.partition.labels[i] = new

@@ -35,6 +35,7 @@ MAX_SLOPES = 31  # a move costs their square
 cdef double INTERCEPT_VARIANCE = 4
 cdef double SLOPE_SPREAD = 0.1
 cdef double SMALLEST_SPREAD = 1e-12
+cdef float NEGLIGIBLE_WEIGHT = 0.02
 cdef double LOST_DIGITS = 1e-10  # below this share of the prior variance, a downdate is noise
 
 
@@ -61,7 +62,7 @@ cdef class LinearExpert(Expert):
     cdef double[::1] centre, spreads, centre_scales, centre_scale
     cdef double[::1] proposal, gain, shift, squares
     cdef double[:, ::1] gram
-    cdef float[::1] stand_ins  # each slot's stand-in for σ² + uᵀCu, for the row being moved
+    cdef float[::1] stand_ins  # by slot, for the row being moved: σ² + uᵀCu, roughly
     cdef double[:, ::1] scratch  # [slot, coefficient], then the slot's residual sum of squares
     cdef Py_ssize_t gain_row, gain_slot  # `gain` is C u for this row and slot, if they are >= 0
     cdef double gain_variance
@@ -206,6 +207,22 @@ cdef class LinearExpert(Expert):
             self.table, self.partition.n_blocks, &self.stand_ins[0], log_w,
         )
         return 0
+
+    cdef void report_cells(self, Py_ssize_t i, const float* weights, float scale) noexcept nogil:
+        cdef Py_ssize_t cell, j, k, n_slots = self.partition.n_blocks * LANES
+        cdef double precision, by_mean, by_variance, slope
+        if self.first_missing[i] == self.first_missing[i + 1]:
+            return
+        for k in range(self.partition.n_slots):
+            if weights[k] * scale > NEGLIGIBLE_WEIGHT:
+                precision = 1 / self.stand_ins[2 * n_slots + k]
+                by_mean = precision * self.stand_ins[n_slots + k]
+                by_variance = weights[k] * scale * (by_mean * by_mean - precision) / 2
+                by_mean *= weights[k] * scale
+                for cell in range(self.first_missing[i], self.first_missing[i + 1]):
+                    j = self.missing_columns[cell]
+                    slope = self.statistics[k, j + 1]
+                    self.similarity.observe_cell(k, j, by_mean * slope, by_variance * slope * slope)
 
     cdef bint confirm(self, Py_ssize_t i, Py_ssize_t old, Py_ssize_t new,
                       bitgen_t* rng) noexcept nogil:

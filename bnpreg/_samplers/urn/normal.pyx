@@ -99,6 +99,14 @@ cdef class LearnedSimilarity(NormalSimilarity):
                     &self.gradient[0],
                 )
 
+    cdef void observe_cell(self, Py_ssize_t k, Py_ssize_t j, double by_mean,
+                           double by_variance) noexcept nogil:
+        cdef double c = self.statistics[k, j], total = self.statistics[k, self.width + j]
+        cdef double rest = self.prior.noise[j], rho = self.prior.spread[j], divisor = rest + c * rho
+        self.gradient[j] += rho * rest / (divisor * divisor) * (
+            by_mean * total - by_variance * c * rho * (1 + divisor)
+        )
+
     cdef void adapt(self, Py_ssize_t index, Py_ssize_t n_warmup) noexcept nogil:
         cdef Py_ssize_t j, n_steps = index + 1 - SETTLING_SWEEPS
         cdef double slope, size
