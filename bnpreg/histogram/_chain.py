@@ -52,6 +52,15 @@ class Chain:
         return stationary_law(self.band)[self.rank]
 
     @cached_property
+    def dirichlet_weights(self) -> NDArray[np.float64] | None:
+        """The weights of the Dirichlet law that the prior is, if it is one."""
+        if self.n_bins == 1 or self.rates.nnz < self.n_bins * (self.n_bins - 1):
+            return None
+        weights = self.rates.max(axis=0).toarray().ravel()
+        alike = np.allclose(self.rates.data, weights[self.rates.indices], rtol=1e-14, atol=0)
+        return weights if alike else None
+
+    @cached_property
     def walk(self) -> Walk:
         """The labels of the sticks, which step by Q = I + G / θ."""
         steps = sparse.csr_array(self.rates + sparse.diags_array(self.theta - self.exit_rates))

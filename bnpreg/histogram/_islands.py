@@ -75,7 +75,8 @@ def route_shares(log_weights: Floats, routes: Ints) -> Floats:
     """Each route's share of the weight, of shape (n_islands, N_ROUTES)."""
     groups = routes + N_ROUTES * np.arange(len(routes))[:, None]
     weights = softmax(log_weights, axis=1).ravel()
-    return np.bincount(groups.ravel(), weights, N_ROUTES * len(routes)).reshape(-1, N_ROUTES)
+    shares = np.bincount(groups.ravel(), weights, N_ROUTES * len(routes))
+    return np.asarray(shares, np.float64).reshape(-1, N_ROUTES)
 
 
 def route_boosts(shares: Floats, size: int) -> Floats:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.histogram._chain import Chain
@@ -19,11 +20,19 @@ MAX_DRAWN_STICKS = 1e10
 MOMENT_DRAWS = 400
 
 
+def dirichlet_log_moment(weights: Any, powers: Ints) -> float:
+    total = weights.sum()
+    rising = gammaln(weights + powers) - gammaln(weights)
+    return float(rising.sum() - gammaln(total + powers.sum()) + gammaln(total))
+
+
 def cheapest_method(chain: Chain, counts: Ints, budget: float) -> str:
     n = int(counts.sum())
     tables = 2 * table_cost(chain, n, int(np.count_nonzero(counts)))
     if is_feasible(chain, counts) and exact_cost(chain, counts) <= budget / 3:
         return "exact"
+    if chain.dirichlet_weights is not None:
+        return "conjugate"
     particle, sweep = particle_cost(n), sweep_cost(chain, counts)
     if tables < 0.7 * budget:
         # Particles weigh the modes better, so one is worth several sweeps.
@@ -53,6 +62,14 @@ def compute(
         method = "exact"
     elif method == "auto":
         method = cheapest_method(chain, counts, effort * BUDGET)
+    if method == "conjugate":
+        weights = chain.dirichlet_weights
+        return {
+            "method": method,
+            "mean": (weights + counts) / np.sum(weights + counts),
+            "mean_error": np.zeros(chain.n_bins),
+            "log_evidence": (dirichlet_log_moment(weights, counts), 0.0),
+        }
     if method == "exact":
         exact = ExactPosterior(chain, counts)
         return {
@@ -78,6 +95,8 @@ def draw(
     chain: Chain, counts: Ints, posterior: Plain, size: int, rng: np.random.Generator
 ) -> Floats:
     """Histograms from the posterior, of shape (size, n_bins)."""
+    if posterior.get("method") == "conjugate":
+        return rng.dirichlet(chain.dirichlet_weights + counts, size)
     if 30 * chain.theta * size > MAX_DRAWN_STICKS:
         raise ValueError(
             f"The generator is too strong for {size:,} draws: their number times its largest exit "
@@ -107,6 +126,8 @@ def moment(
     """E ∏ ν_x^powers[x], and its Monte Carlo error."""
     if powers.sum() == 1:
         return float(posterior["mean"] @ powers), float(posterior["mean_error"] @ powers)
+    if posterior["method"] == "conjugate":
+        return float(np.exp(dirichlet_log_moment(chain.dirichlet_weights + counts, powers))), 0.0
     if posterior["method"] == "exact":
         if is_feasible(chain, counts + powers):
             log_evidence = ExactPosterior(chain, counts + powers).log_evidence

@@ -24,8 +24,10 @@ def choose_strength(
     chain = Chain(rates)
     if counts.sum() < 2 or chain.n_bins == 1:  # the evidence is then the same at every strength
         return 1.0
+    # Large samples need the stick sampler, whose cost grows with the exit rate.
+    exit_rates = EXIT_RATES if counts.sum() <= MAX_SAMPLE else EXIT_RATES[:-2]
+    grid = exit_rates / chain.theta
     counts = affordable_sample(chain, counts, rng)
-    grid = EXIT_RATES / chain.theta
     seed = rng.integers(2**63)
 
     @cache
@@ -49,7 +51,7 @@ def affordable_sample(
     """A random subset of the data, which under the model has the same best strength."""
     chosen = rng.choice(counts.sum(), min(counts.sum(), MAX_SAMPLE), replace=False)
     labels = np.searchsorted(np.cumsum(counts), chosen, side="right")
-    while len(labels) > 10 and table_cost(chain, len(labels), len(set(labels))) > 5 * BUDGET:
+    while len(labels) > 10 and table_cost(chain, len(labels), len(set(labels))) > 3 * BUDGET:
         labels = labels[: int(0.9 * len(labels))]
     return np.bincount(labels, minlength=len(counts))
 

@@ -122,3 +122,18 @@ def test_the_margin_of_a_product_has_its_factors_prior(rng):
     cubed_row = sum(math.comb(3, k) * table.moment([[0, 0], [k, 3 - k], [0, 0]]) for k in range(4))
     assert cubed_row == pytest.approx(Prior(rows).moment([0, 3, 0]), rel=1e-12)
     np.testing.assert_allclose(table.mean().sum(axis=0), [1 / 6, 5 / 6])
+
+
+def test_a_dirichlet_prior_is_exact_at_any_size():
+    weights, counts = np.array([0.5, 2, 1]), np.array([4000, 300, 9000])
+    model = MarkovStickBreaking(dirichlet(weights), random_state=0).fit_counts(counts)
+    posterior = stats.dirichlet(weights + counts)
+    assert (model.method_, model.tv_error_) == ("conjugate", 0)
+    np.testing.assert_allclose(model.mean_, posterior.mean())
+    assert model.moment([0, 2, 0]) - model.mean_[1] ** 2 == pytest.approx(posterior.var()[1])
+    np.testing.assert_allclose(
+        model.sample_posterior(4000, 0).var(axis=0), posterior.var(), rtol=0.1
+    )
+    at = posterior.mean()
+    bayes = stats.dirichlet.logpdf(at, weights) + counts @ np.log(at) - posterior.logpdf(at)
+    assert model.log_evidence_ == pytest.approx(bayes)

@@ -176,7 +176,9 @@ def test_ten_million_observations_match_conjugacy(weighed, monkeypatch):
 @pytest.mark.slow
 def test_the_evidence_of_a_large_sample_matches_conjugacy():
     weights, counts = np.array([0.5, 3, 1, 2]), np.array([60_000, 0, 2500, 40_000])
-    model = MarkovStickBreaking(dirichlet(weights), random_state=0).fit_counts(counts)
+    model = MarkovStickBreaking(dirichlet(weights), method="sticks", random_state=0).fit_counts(
+        counts
+    )
     log_beta = [
         special.gammaln(a).sum() - special.gammaln(a.sum()) for a in (weights, weights + counts)
     ]
