@@ -21,8 +21,9 @@ from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors, residuals
 from bnpreg.regression._linear_features import Features, feature_names, features, learn_encoding
 from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma
+from bnpreg.regression._run_length import affordable_run
 
-MAX_NUMBERS_IN_A_DRAW = 2_000_000
+MAX_NUMBERS_IN_A_DRAW = 1_000_000
 SIZE = [Interval(Integral, 2, 1000, closed="both")]
 
 
@@ -61,6 +62,8 @@ class GroupedRegressor(MixtureRegressor):
     """
 
     group: str | int | None = None
+    n_warmup: int | str = "auto"
+    thin: int | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MixtureRegressor._parameter_constraints,
@@ -97,8 +100,17 @@ class GroupedRegressor(MixtureRegressor):
     def _group_columns(self) -> Sequence[str | int]:
         return () if self.group is None else (self.group,)
 
-    def _truncation(self, design: Plain) -> int:
-        return _n_components(design)
+    def _truncation(self, design: Plain) -> int | None:
+        """Each group's own components can run out long before all of them do."""
+        return None if design["n_own"] else design["n_shared"]
+
+    def _run_lengths(self, data: Training) -> dict[str, int]:
+        is_group = select_columns(self._group_columns(), data.names, "group")
+        n_groups, n_terms = (
+            data.n_levels[is_group].sum(),
+            1 + data.n_levels[~is_group].clip(1).sum(),
+        )
+        return affordable_run((len(data.y) + 10 * n_groups) * (30 + n_terms) + n_terms**3)
 
     def _masses(self, **automatic: tuple[float, float]) -> Plain:
         """Each named mass, None if it is learned, and its gamma prior."""
@@ -169,6 +181,11 @@ class GroupedRegressor(MixtureRegressor):
         if design["n_own"]:
             return GroupComponents(design, draws, by_label=True)
         return self._predictor(design, draws)
+
+    def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
+        if not design["n_own"]:
+            return self._predictor(design, draws)
+        return GroupComponents(design, draws).labelled
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         return {

@@ -54,6 +54,16 @@ class GroupComponents:
             means[place], sds[place] = atoms(features(self.design["encoding"], X[rows]))
         return weights, means, sds
 
+    def labelled(self, X: Floats) -> Components:
+        """The same mixtures over all the components, in the numbering of the labels."""
+        groups = group_codes(self.design, X)
+        weights = np.zeros((len(X), *self.draws["variance"].shape))
+        for group in np.unique(groups):
+            own_weights, chosen = self._open_to(group)
+            rows = np.flatnonzero(groups == group)
+            weights[rows[:, None, None], self.each_draw[:, None], chosen] = own_weights
+        return weights, *Atoms(self.draws)(features(self.design["encoding"], X))
+
     def _open_to(self, group: int) -> tuple[Floats, Ints]:
         """A group's weights, and the components that carry them, for each draw."""
         if group < 0:

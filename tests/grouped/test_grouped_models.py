@@ -6,9 +6,9 @@ from scipy.signal import find_peaks
 from scipy.stats import norm
 from sklearn.base import clone
 
-from bnpreg import grouped
+from bnpreg import grouped, posterior
 
-RUN = {"n_chains": 2, "n_warmup": 100, "n_draws": 25, "random_state": 0}
+RUN = {"n_chains": 2, "n_warmup": 100, "n_draws": 25, "thin": 2, "random_state": 0}
 TINY = {"n_chains": 1, "n_warmup": 5, "n_draws": 4, "random_state": 0}
 MODES = np.array([-4.0, 0.0, 4.0])
 SHARING = [
@@ -51,6 +51,10 @@ def test_each_groups_density_and_the_slope_are_recovered(model, rng):
     modes = np.round((y - X["x"]) / 4)
     counts = pd.crosstab(model.label_draws_[0, -1], modes).to_numpy()
     assert counts.max(axis=1).sum() > 0.95 * len(y)
+    chances = posterior.membership(model, X[:40], y[:40], labels=(modes + 1).astype(int))
+    assert_array_equal(chances.argmax(axis=1), modes[:40] + 1)
+    labelled = model.predict_labelled(new := pd.DataFrame({"study": [1, 9], "x": np.nan}))
+    assert_allclose(labelled.density(grid), model.predict_density(new, grid), atol=1e-5)
 
 
 @pytest.mark.parametrize("share_atoms", [False, True])

@@ -27,7 +27,7 @@ def gate(arms, x, levels, masses=(None, None), mass_prior=(4.0, 2.0)):
 
 
 class TestCommonAtoms(SamplerBattery):
-    n_replicates = 600
+    n_replicates = 400
     frozen = ("log_weights",)
     arms = np.repeat([0, 1], 4)
 

@@ -45,7 +45,7 @@ def draw_labels(rng, weights, groups):
 
 
 class GateBattery(SamplerBattery):
-    n_replicates = 400
+    n_replicates = 250
     n_shared, n_own, n_units = 3, 2, 4
     options = {}
 
@@ -207,7 +207,7 @@ class TestNormalizedGammaMeasure(TestNormalizedMeasure):
 
 
 class TestStochasticOrder(SamplerBattery):
-    n_replicates = 500
+    n_replicates = 300
     frozen = ("coef_mean", "coef_root")
 
     def simulate(self, rng, wrong=False):

@@ -15,7 +15,9 @@ cdef class TilewiseLinearExpert(LinearExpert):
     cdef Py_ssize_t[::1] slots  # each pattern's place in the tile, or -1
 
     def __init__(self, n_components, features, gaps, prior):
-        super().__init__(n_components, features, gaps, prior)
+        # The gaps come afterwards, to spare the table of all components by all patterns.
+        super().__init__(n_components, features, None, prior)
+        self.gaps, self.has_gaps = gaps, gaps is not None and gaps.n_patterns > 1
         if self.has_gaps:
             self.slots = np.full(self.gaps.n_patterns, -1)
 
