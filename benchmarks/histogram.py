@@ -74,7 +74,7 @@ def seeds():
         )
 
 
-def loss(n_replicates=10):
+def loss(n_replicates=5):
     densities = {
         "normal": (stats.norm.cdf, (-5, 5)),
         "gamma": (stats.gamma(2, scale=1 / 1.5).cdf, (0, 8)),
