@@ -31,11 +31,11 @@ def literal(text: object) -> str:
     return "\u200b" + escaped if escaped.startswith("_") else escaped
 
 
-def label_axes(ax: Axes, x: object, y: object) -> Axes:
+def label_axes(ax: Axes, x: object, y: object, legend: Any = "best") -> Axes:
     """Name the axes, and add a legend if anything has a label."""
     ax.set(xlabel=literal(x), ylabel=literal(y))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(edgecolor="none")
+        ax.legend(loc=legend, edgecolor="none")
     return ax
 
 

@@ -84,7 +84,7 @@ def conditional(
     for curve, style, label in zip(curves, ["-", "--", "--"], labels, strict=False):
         ax.plot(*_line(covariate, curve), style, color="C0", linewidth=1.5, label=label)
     ax.set_ylim(_edges(points)[[0, -1]].tolist())
-    return _finish(ax, model, covariate)
+    return _finish(ax, model, covariate, curves[0])
 
 
 def quantiles(
@@ -124,7 +124,7 @@ def quantiles(
         ax.fill_between(x, low, high, color=color, linewidth=0, label=f"{100 * mass:g}%")
     _scatter(ax, covariate, ends, "0.2")
     ax.plot(*_line(covariate, median), color="navy", label="median")
-    return _finish(ax, model, covariate)
+    return _finish(ax, model, covariate, median)
 
 
 def _read_response(y: Any, covariate: Covariate) -> tuple[Floats, Floats] | None:
@@ -156,6 +156,7 @@ def _scatter(
     if covariate.levels is not None:
         x = x + rng.uniform(-0.3, 0.3, len(x))
     values, size = typical_values(lower, upper), float(np.clip(100 / np.sqrt(len(x)), 1, 10))
+    alpha = np.clip(20 / np.sqrt(len(x)), 0.2, 0.7)
     for marker, rows in [
         ("o", np.isfinite(upper - lower)),
         ("^", upper == np.inf),
@@ -163,11 +164,15 @@ def _scatter(
     ]:
         if rows.any():
             area = size if marker == "o" else 2.5 * size
-            ax.scatter(x[rows], values[rows], area, color, marker=marker, linewidths=0, alpha=0.7)
+            ax.scatter(x[rows], values[rows], area, color, marker=marker, linewidths=0, alpha=alpha)
 
 
-def _finish(ax: Axes, model: Any, covariate: Covariate) -> Axes:
+def _finish(ax: Axes, model: Any, covariate: Covariate, centre: Floats) -> Axes:
+    falls = centre[0] > centre[-1]
     ax.set_xlim(_edges(covariate.positions)[[0, -1]].tolist())
     if covariate.levels is not None:
         label_ticks(ax.xaxis, covariate.levels)
-    return label_axes(ax, covariate.name, response_name(model))
+    # Matplotlib's search for a free corner takes seconds on a heat map.
+    return label_axes(
+        ax, covariate.name, response_name(model), legend="upper right" if falls else "upper left"
+    )
