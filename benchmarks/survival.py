@@ -3,7 +3,7 @@
 python benchmarks/survival.py PATH_TO_SHARED [MODEL ...]
 
 Scores are integrated between the 10th and 80th percentiles of observed time, with censoring
-weights from all rows, and averaged over five folds.
+weights from all rows. Each row's curve comes from the one of five folds that held it out.
 """
 
 import sys
@@ -25,7 +25,7 @@ import bnpreg
 
 PEERS = {
     "Cox": make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis(alpha=1e-4)),
-    "forest": RandomSurvivalForest(200, min_samples_leaf=15, random_state=0),
+    "forest": RandomSurvivalForest(min_samples_leaf=15, random_state=0),
 }
 OURS = ["ConditionalDensityRegressor", "LDDPRegressor", "PPMxRegressor", "VDLRegRegressor"]
 
@@ -47,11 +47,11 @@ def main(shared: Path, names: list[str]) -> None:
         y = Surv.from_arrays(event, duration)
         times = np.linspace(*np.percentile(duration, [10, 80]), 100)
         for name in [*PEERS, *names]:
-            start, folds = time.process_time(), []
+            start, curves = time.process_time(), np.empty((len(y), len(times)))
             for train, test in KFold(5, shuffle=True, random_state=0).split(X):
-                curves = survival_curves(name, X, y, train, test, times)
-                folds.append(integrated_brier_score(y, y[test], curves, times))
-            scores[name, dataset] = np.mean(folds)
+                curves[test] = survival_curves(name, X, y, train, test, times)
+            scores[name, dataset] = integrated_brier_score(y, y, curves, times)
+            print(f"{dataset}, {name}: {scores[name, dataset]:.4f}", flush=True)
             seconds[name] = seconds.get(name, 0) + time.process_time() - start
     table = pd.Series(scores).unstack(sort=False)
     table["ratio"] = np.exp(np.log(table / table.loc[list(PEERS)].min()).mean(axis=1))
