@@ -36,6 +36,8 @@ CASES = {  # rows, columns, mean and noise
     "unseen gaps": (400, 3, line, NORMAL),
     "Cauchy": (1000, 3, line, stats.cauchy()),
     "lognormal": (1000, 3, line, stats.lognorm(1)),
+    "lognormal, more rows": (4000, 3, line, stats.lognorm(1)),
+    "lognormal, milder": (1000, 3, line, stats.lognorm(0.5)),
 }
 
 

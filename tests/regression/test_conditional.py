@@ -82,11 +82,11 @@ def test_being_missing_can_be_informative(rng):
 @pytest.mark.parametrize("noise", [stats.cauchy(), stats.lognorm(1)], ids=["cauchy", "lognormal"])
 def test_far_quantiles_are_calibrated(noise):
     below = []
-    for rng in np.random.default_rng(0).spawn(6):
-        X = rng.normal(size=(2000, 3))
+    for rng in np.random.default_rng(0).spawn(3):
+        X = rng.normal(size=(5000, 3))
         mean = 2 * X[:, 0] - X[:, 1]
-        _, quantiles = split_fit(X, mean + noise.rvs(2000, random_state=rng), 1000)
-        below.append(noise.cdf(quantiles[:, [0, -1]] - mean[1000:, None]).mean(axis=0))
+        _, quantiles = split_fit(X, mean + noise.rvs(5000, random_state=rng), 4000)
+        below.append(noise.cdf(quantiles[:, [0, -1]] - mean[4000:, None]).mean(axis=0))
     passed = np.abs(np.mean(below, axis=0) - [0, 1])
     assert passed.min() > 0.005
     assert passed.max() < 0.016

@@ -27,6 +27,8 @@ def draw_experts(rng, centres):
     shared_sds, shared_state = horseshoe(rng, "shared", centres.shape[1])
     deviation_sds, deviation_state = horseshoe(rng, "deviation", centres.shape[1])
     shared, deviations = rng.normal(0, shared_sds), rng.normal(0, deviation_sds, centres.shape)
+    level_weights = rng.gamma(1, size=K)
+    deviations[:, 0] /= np.sqrt(level_weights)
     deviations[:, 0] -= (centres * deviations)[:, 1:].sum(axis=1)
     shape, rate = rng.gamma(6) / 2, rng.gamma(0.5)
     return (
@@ -36,6 +38,7 @@ def draw_experts(rng, centres):
             "coef": shared + deviations,
             "shared_coef": shared,
             "centres": centres,
+            "level_weights": level_weights,
             "variance_shape": shape,
             "variance_rate": rate,
             "variances": rate / rng.gamma(shape, size=K),
@@ -113,6 +116,7 @@ class TestGatedMixture(SamplerBattery):
             v["gate_coef"][:, 0] / np.sqrt(np.r_[1, v["gate_variances"]]),
             own / np.sqrt(v["deviation_variances"]),
             v["variance_shape"],
+            v["level_weights"][[0, labels[0]]],
             v["coef"][0],
             v["variances"][[0, labels[0]]],
             errors[:2],
@@ -135,13 +139,19 @@ def test_without_covariates_partitions_match_enumeration(rng):
         (rng.normal(0, SCALES[name], size) * rng.standard_cauchy(size))[:, None, None] ** 2
         for name in ("shared", "deviation")
     )
+    level_weights = rng.gamma(1, size=(size, K))
     shape = rng.gamma(6, size=(size, 1)) / 2
     variances = rng.gamma(0.5, size=(size, 1)) / rng.gamma(shape, size=(size, K)) + 1e-9
 
     def log_posterior(labels):
         counts = np.bincount(labels)
         same = labels[:, None] == labels
-        covariance = shared + deviation * same + variances[:, labels, None] * np.eye(4)
+        covariance = (
+            shared
+            + deviation * same / level_weights[:, labels, None]
+            + variances[:, labels, None] * np.eye(4)
+        )
+        covariance += 1e-12 * covariance * np.eye(4)  # against rounding in extreme draws
         squares = np.linalg.solve(covariance, y) @ y
         evidence = special.logsumexp(-(np.linalg.slogdet(covariance)[1] + squares) / 2)
         share = concentration / K

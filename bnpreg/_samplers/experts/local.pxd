@@ -17,7 +17,7 @@ cdef class LocalExpert(Expert):
     cdef Py_ssize_t d, K
     cdef const float[:, ::1] features
     cdef double[:, ::1] coef, centres, deviations, scores, work  # (component, feature)
-    cdef double[::1] shared, variances, variance_shape, variance_rate
+    cdef double[::1] shared, level_weights, variances, variance_shape, variance_rate
     cdef double prior_shape, prior_rate  # of the variance's shape
     cdef Horseshoe shared_prior, deviation_prior
     cdef Scatter scatter

@@ -18,6 +18,9 @@ from bnpreg._samplers.variates cimport exponential, gamma, normal
 from bnpreg._samplers.sampler import aligned_zeros
 
 cdef double SMALLEST_VARIANCE = 1e-9  # what single-precision likelihoods can still resolve
+# Student levels let a component go out to a long tail. With normal ones it would grow wide instead,
+# and spill into the other tail.
+cdef double LEVEL_DF = 2
 
 
 cdef class LocalExpert(Expert):
@@ -41,6 +44,7 @@ cdef class LocalExpert(Expert):
         self.variances = self.variable("variances", np.full(K, 0.1), record=True)
         self.variance_rate = self.variable("variance_rate", 0.1)
         self.shared = self.variable("shared_coef", np.zeros(d))
+        self.level_weights = self.variable("level_weights", np.ones(K))
         self.centres = self.variable("centres", np.eye(1, d).repeat(K, axis=0))
         self.offset = self.variable("offset", np.zeros(rows.n_padded))
         self.precision = self.variable("precision", np.ones(rows.n_padded), dtype=np.float32)
@@ -128,7 +132,7 @@ cdef class LocalExpert(Expert):
         for k in range(self.K):
             level = dot(&self.centres[k, 0], &self.shared[0], d)
             for i in range(d):
-                pull = self.centres[k, i] / tau2[0]
+                pull = self.centres[k, i] * self.level_weights[k] / tau2[0]
                 for j in range(i + 1):
                     self.factors[i, j, k] = self.scatter.sums[k, i, j] + pull * self.centres[k, j]
                 self.shifts[i, k] = self.scatter.sums[k, d, i] + pull * level
@@ -160,7 +164,7 @@ cdef class LocalExpert(Expert):
             if rows.counts[k]:
                 level = dot(&self.centres[k, 0], &self.coef[k, 0], d)
                 for i in range(d):
-                    pull = self.centres[k, i] / tau2[0]
+                    pull = self.centres[k, i] * self.level_weights[k] / tau2[0]
                     add_multiple(&self.matrix[i, 0], pull, &self.centres[k, 0], i + 1)
                     self.shared[i] += pull * level
                     if i:
@@ -223,7 +227,7 @@ cdef class LocalExpert(Expert):
                     value = self.deviations[k, j]
                     centre = self.centres[k, j] if j else 0
                     count += 1
-                    squares += value * value
+                    squares += value * value * (1 if j else self.level_weights[k])
                     score += value * (self.scores[k, j] - centre * self.scores[k, 0])
                     information += value * value * fmax(0, self.scatter.sums[k, j, j] + centre * (
                         centre * self.scatter.sums[k, 0, 0] - 2 * self.scatter.sums[k, j, 0]
@@ -243,9 +247,16 @@ cdef class LocalExpert(Expert):
         """Rebuild each β_k from β0 and its deviations, which an empty component draws afresh."""
         cdef Py_ssize_t j, k
         for k in range(self.K):
-            for j in range(self.d):
-                if not rows.counts[k]:
+            if rows.counts[k]:
+                self.level_weights[k] = gamma(rng, (LEVEL_DF + 1) / 2) * 2 / (
+                    LEVEL_DF + self.deviations[k, 0] ** 2 / self.deviation_prior.variances[0]
+                )
+            else:
+                self.level_weights[k] = gamma(rng, LEVEL_DF / 2) * 2 / LEVEL_DF
+                for j in range(self.d):
                     self.deviations[k, j] = sqrt(self.deviation_prior.variances[j]) * normal(rng)
+                self.deviations[k, 0] /= sqrt(self.level_weights[k])
+            for j in range(self.d):
                 self.coef[k, j] = self.shared[j] + self.deviations[k, j]
                 if j:
                     self.coef[k, 0] -= self.centres[k, j] * self.deviations[k, j]
