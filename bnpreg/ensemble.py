@@ -1,11 +1,13 @@
 """Mixing several models' predictive distributions."""
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch, _safe_indexing, indexable
 from sklearn.utils._param_validation import Interval
@@ -14,12 +16,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._held_out import comparable, fit_and_predict, log_likelihoods, recorded_values
+from bnpreg._inputs import ExtrapolationWarning
 from bnpreg._inputs.weights import read_weights
 from bnpreg._predictions import DistributionRegressor
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg._unwrap import check_probabilistic, predict_distribution
 from bnpreg.distribution import Distribution, Mixture
-from bnpreg.regression.lddp import LDDPRegressor
+from bnpreg.regression.conditional import ConditionalDensityRegressor
 
 FEWEST_ROWS = 20  # below this, a hold-out says nothing
 MOST_HELD_OUT = 5000
@@ -35,8 +38,9 @@ class StackingDensityRegressor(DistributionRegressor, _BaseComposition):
     Parameters
     ----------
     estimators : list of (name, estimator), optional
-        Anything that :func:`bnpreg.predict_distribution` takes once fitted. The default is
-        bnpreg's own best models.
+        Anything that :func:`bnpreg.predict_distribution` takes once fitted. The default is two
+        settings of :class:`ConditionalDensityRegressor`: one with long chains, for smooth
+        signals, and one with many sharply bounded components, for local ones.
     cv : float, int, splitter or iterable of (train, test), default=0.25
         A fraction holds out that share of rows at random, up to 5,000; with fewer than 20 rows
         the weights are equal. Anything else is as in scikit-learn.
@@ -115,6 +119,9 @@ class StackingDensityRegressor(DistributionRegressor, _BaseComposition):
         splits = self._splits(X, y, counts, rng) if len(members) > 1 else []
         weights = np.full(len(members), 1 / len(members))
         if splits:
+            if self.estimators is None:  # half the chains are enough to weigh them
+                for model in members.values():
+                    model.set_params(n_chains=2)
             parts = parallel(
                 delayed(_held_out)(model, X, y, split, params, recorded)
                 for model in members.values()
@@ -191,7 +198,12 @@ def stacking_weights(log_scores: Floats, counts: Floats) -> Floats:
 
 
 def _default_members(shared: Plain) -> list[tuple[str, Any]]:
-    return [("lddp", LDDPRegressor(**shared))]
+    """Long chains suit smooth signals; many sharply bounded components suit local ones."""
+    smooth = ConditionalDensityRegressor(n_warmup=600, thin=5, **shared)
+    local = ConditionalDensityRegressor(
+        max_components=48, concentration=100.0, gate_scale=40.0, deviation_scale=1.0, **shared
+    )
+    return [("smooth", smooth), ("local", local)]
 
 
 def _seeded(model: Any, rng: np.random.Generator) -> Any:
@@ -206,7 +218,10 @@ def _seeded(model: Any, rng: np.random.Generator) -> Any:
 def _held_out(
     model: Any, X: Any, y: Any, split: tuple[Ints, Ints], params: Plain, recorded: Floats
 ) -> Floats:
-    dist = fit_and_predict(model, X, y, *split, params)
+    with warnings.catch_warnings():  # these would be about a fit that the user never sees
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", ExtrapolationWarning)
+        dist = fit_and_predict(model, X, y, *split, params)
     return log_likelihoods(_safe_indexing(y, split[1]), dist, recorded)
 
 

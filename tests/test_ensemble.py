@@ -1,5 +1,6 @@
 """Stacking."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -67,3 +68,13 @@ def test_scikit_learn_checks_on_the_stack():
 def test_bad_stacks(parameters, message):
     with pytest.raises((ValueError, TypeError), match=message):
         StackingDensityRegressor(**parameters).fit(*simulate(30))
+
+
+def test_the_default_stack_learns_and_keeps_to_bounds():
+    X, y = simulate(160, missing=0.05)
+    y = y.clip(min=0)
+    stack = StackingDensityRegressor(y_bounds=(0, None), random_state=0).fit(X[:80], y[:80])
+    dist = pickle.loads(pickle.dumps(stack)).predict_distribution(X[80:])
+    assert stack.score(X[80:], y[80:]) > 0.5
+    assert metrics.coverage(y[80:], dist) > 0.8
+    assert dist.quantiles([0.001]).min() == 0
