@@ -52,13 +52,13 @@ class Chain:
         return stationary_law(self.band)[self.rank]
 
     @cached_property
-    def dirichlet_weights(self) -> NDArray[np.float64] | None:
-        """The weights of the Dirichlet law that the prior is, if it is one."""
+    def dirichlet_weights(self) -> NDArray[np.float64]:
+        """The weights of the Dirichlet law that the prior is; empty if it is none."""
         if self.n_bins == 1 or self.rates.nnz < self.n_bins * (self.n_bins - 1):
-            return None
+            return np.empty(0)
         weights = self.rates.max(axis=0).toarray().ravel()
         alike = np.allclose(self.rates.data, weights[self.rates.indices], rtol=1e-14, atol=0)
-        return weights if alike else None
+        return weights if alike else np.empty(0)
 
     @cached_property
     def walk(self) -> Walk:

@@ -31,7 +31,7 @@ def cheapest_method(chain: Chain, counts: Ints, budget: float) -> str:
     tables = 2 * table_cost(chain, n, int(np.count_nonzero(counts)))
     if is_feasible(chain, counts) and exact_cost(chain, counts) <= budget / 3:
         return "exact"
-    if chain.dirichlet_weights is not None:
+    if chain.dirichlet_weights.size:
         return "conjugate"
     particle, sweep = particle_cost(n), sweep_cost(chain, counts)
     if tables < 0.7 * budget:
