@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._chains import one_blas_thread
 from bnpreg._inputs import Training
-from bnpreg._inputs.scaling import fences, tame_moments
+from bnpreg._inputs.response import UNBOUNDED, WILD_SPANS
+from bnpreg._inputs.scaling import compress, fences, tame_moments
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.distribution import Distribution, NormalMixture
@@ -177,6 +178,8 @@ class SpatialDDP(BaseEstimator):
         design = self._learn_design(sites, values, terms) | {"axes": axes, "covariates": rules}
 
         parameters, weights = self.get_params(deep=False), np.ones(len(values))
+        if np.isfinite(design["fences"]).all():
+            values = compress(values, *design["fences"])
         values = (values - design["location"]) / design["scale"]
         # The runner fingerprints these arrays, so that it continues only on the same data.
         data = Training(terms, np.zeros(0, np.intp), [], values, values, values, X_location=sites)
@@ -232,15 +235,17 @@ class SpatialDDP(BaseEstimator):
                 "With sitewise, replicates × sites × max_components × n_chains × n_draws may be "
                 f"at most {MAX_LATENT_CELLS:,}. Lower n_draws and raise thin."
             )
-        location, scale = 0.0, 1.0
+        location, scale, tame = 0.0, 1.0, UNBOUNDED
         if self.standardize:
             ordered = np.sort(values[~np.isnan(values)])
-            location, scale = tame_moments(ordered, *fences(ordered, 3.0))
+            tame = fences(ordered, WILD_SPANS)
+            location, scale = tame_moments(ordered, *tame)
             scale = scale or 1e-6 * (abs(location) or 1.0)
         design = {
             "sites": sites,
             "location": location,
             "scale": scale,
+            "fences": tame,
             "kernels": self._kernels(sites),
             "sitewise": bool(self.sitewise),
             "common_surface": bool(self.common_surface),

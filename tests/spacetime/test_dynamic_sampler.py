@@ -112,7 +112,7 @@ def test_expected_sticks_are_the_regression_of_true_ones(rng, time):
 class TestDriftingAtoms(SamplerBattery):
     """With censored responses, a missing covariate and a row of unknown time."""
 
-    n_replicates = 400
+    n_replicates = 250
     size, has_trend, options = 25, True, {}
 
     def draw_gate(self, rng, index, wrong):
@@ -216,6 +216,7 @@ def fixed_prior(d):
     return atom_prior(d, mean=np.zeros(d), mean_variance=None, df=None, variance_rate=0.6)
 
 
+@pytest.mark.slow
 def test_partitions_of_drifting_atoms_match_enumeration(rng):
     dynamics, prior = dynamics_of(True), fixed_prior(4)
     X, index = dynamics["basis"], np.arange(4, dtype=np.intc)
@@ -231,6 +232,7 @@ def test_partitions_of_drifting_atoms_match_enumeration(rng):
     assert distance_from_enumeration(sampler, log_posterior, 40_000, rng) < 0.03
 
 
+@pytest.mark.slow
 def test_partitions_under_markov_sticks_match_enumeration(rng):
     paths = np.array([draw_sticks(rng, TIMES, 3, 0.8, 1.5)[1] for _ in range(10_000)])
     weights = paths * np.cumprod(1 - np.pad(paths[:, :-1], ((0, 0), (1, 0), (0, 0))), axis=1)

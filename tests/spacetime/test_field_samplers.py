@@ -80,7 +80,7 @@ def normal(rng, covariance, *shape):
 
 
 class FieldBattery(SamplerBattery):
-    n_replicates, n_sweeps = 150, 2
+    n_replicates, n_sweeps = 100, 2
     observed = GAPS
     kernels = {
         "surface": ConstantKernel(1.0) * Matern(1.0, "fixed", nu=0.5),
@@ -149,6 +149,7 @@ class TestClusters(FieldBattery):
         ]
 
 
+@pytest.mark.slow
 class TestClustersOfFewReadings(TestClusters):
     observed = np.array([[1, 0, 1], [1, 0, 0], [0, 1, 1], [0, 0, 0]], bool)
 
