@@ -99,7 +99,7 @@ class ClusterSampler(FieldSampler):
 
         axes = self.update_base(fields, noise, rng, tune)
         z = self.update_common(fields + trend, axes, rng)
-        concentration, prior = self.variables["concentration"], self.design["variance_prior"]
+        concentration, prior = self.variables["concentration"].item(), self.design["variance_prior"]
         FieldUrn(z, labels, self.size, axes.spectrum, concentration, prior).run(rng, N_SPLITS)
         self.gate.step(self.rows, rng)
         self.update_atoms(z, axes, rng)
@@ -125,7 +125,7 @@ class ClusterSampler(FieldSampler):
         """The occupied clusters, their sizes as a column, and the matrix that takes their means."""
         occupied, counts = np.unique(self.labels(), return_counts=True)
         sizes = counts[:, None].astype(float)
-        return occupied, sizes, (self.labels() == occupied[:, None]) / sizes
+        return occupied.astype(np.intp), sizes, (self.labels() == occupied[:, None]) / sizes
 
     def update_base(
         self, fields: Floats, noise: Noise, rng: np.random.Generator, tune: bool

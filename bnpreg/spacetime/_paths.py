@@ -42,7 +42,7 @@ class MixtureStepper:
         rows = np.column_stack([draws, self.estimator._encode(table)])
         return predictive(self.response, self._paired, rows, 1, None).rvs(1, rng)[0], rows
 
-    def marginals(self, records: Floats) -> Distribution:
+    def marginals(self, records: Floats) -> Any:
         """From records of shape (rows, paths, ...), in which each draw's paths are adjacent."""
         return predictive(self.response, self._pooled, records, self.n_draws, self.estimator.n_jobs)
 
@@ -52,8 +52,8 @@ class MixtureStepper:
         for group, predictor, n_draws, draws in self._groups(rows):
             arrays = predictor(rows[group, 1:])
             shape = np.broadcast_shapes((len(group), n_draws, 1), *(a.shape for a in arrays))
-            own = [np.broadcast_to(a, shape)[np.arange(len(group)), draws] for a in arrays]
-            parts.append((group, np.array(own)))
+            picked = [np.broadcast_to(a, shape)[np.arange(len(group)), draws] for a in arrays]
+            parts.append((group, np.array(picked)))
         stacked = np.zeros((3, len(rows), 1, max(own.shape[2] for _, own in parts)))
         for group, own in parts:
             stacked[:, group, 0, : own.shape[2]] = own

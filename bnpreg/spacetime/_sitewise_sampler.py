@@ -63,7 +63,7 @@ class SitewiseSampler(FieldSampler):
             self.update_surfaces(residuals, white, rng, tune=False)
             self.redraw_choices(residuals, white, rng)
 
-    def labels(self) -> Ints:
+    def labels(self) -> NDArray[Any]:
         """Each replicate's commonest surface."""
         taken = choices(self.latent)[..., None] == np.arange(self.size)
         return taken.sum(axis=1).argmax(axis=1)

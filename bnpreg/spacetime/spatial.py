@@ -175,7 +175,8 @@ class SpatialDDP(BaseEstimator):
         sites, axes = _field_inputs.read_coordinates(coordinates)
         values = _field_inputs.read_fields(fields, len(sites))
         rules, terms = _field_inputs.learn_covariates(X, values.shape, self.standardize)
-        design = self._learn_design(sites, values, terms) | {"axes": axes, "covariates": rules}
+        design = self._learn_design(sites, values, terms)
+        design.update(axes=axes, covariates=rules)
 
         parameters, weights = self.get_params(deep=False), np.ones(len(values))
         if np.isfinite(design["fences"]).all():
