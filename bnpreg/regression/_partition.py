@@ -15,6 +15,7 @@ from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._samplers.urn.driver import Expert, Similarity, UrnSampler
 from bnpreg._samplers.urn.normal import LearnedSimilarity
+from bnpreg._samplers.urn.split_merge import SplitMerge
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._partition_mixture import PartitionMixture
@@ -35,6 +36,7 @@ from bnpreg.regression._similarities import (
 
 N_PROBES = 64
 N_PROBE_DRAWS = 2  # per chain
+COLUMN_LISTS = ("features", "source"), ("plugin", "columns")
 
 ExpertBuilder = Callable[[list[Similarity]], Expert]
 """From a chain's similarities, the learned one first, to its expert."""
@@ -82,16 +84,23 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         design, borrowed = self._expert_design(data, kinds)
         learned = np.flatnonzero([kind == "learned" for kind in kinds])
         if len(learned):
-            design["features"] = learn_features(data.X, data.n_levels, learned, data.y)
-        return design | {
-            "similarities": self._fixed_similarities(data, kinds, borrowed),
-            "relevance": self._given_relevance(len(kinds), bool(len(learned))),
-            "typical_relevance": self._typical_relevance,
-            "seed": int(rng.integers(2**63)),
-            "concentration": self._concentration(kinds),
-            "uniform_cohesion": self.cohesion == "uniform",
-            "probes": data.X[rng.permutation(len(data.y))[:N_PROBES]],
-        }
+            design["features"] = learn_features(
+                data.X, data.n_levels, learned, data.y, screened=self.relevance is None
+            )
+        return (
+            {"n_splits": 0}
+            | design
+            | {
+                "similarities": self._fixed_similarities(data, kinds, borrowed),
+                "relevance": self._given_relevance(len(kinds), bool(len(learned))),
+                "typical_relevance": self._typical_relevance,
+                "learned": learned,
+                "seed": int(rng.integers(2**63)),
+                "concentration": self._concentration(kinds),
+                "uniform_cohesion": self.cohesion == "uniform",
+                "probes": data.X[rng.permutation(len(data.y))[:N_PROBES]],
+            }
+        )
 
     def _given_relevance(self, n_columns: int, applies: bool) -> Floats | None:
         if self.relevance is None:
@@ -138,6 +147,8 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
             return {"n_chains": 4, "n_warmup": 300, "n_draws": 50, "thin": 4}
         # Chains learn different relevances, so many short ones predict better than few long.
         # With many rows they differ less, and fewer suffice.
+        if len(data.y) > 30_000:
+            return {"n_chains": 2, "n_warmup": 50, "n_draws": 10, "thin": 1}
         n_chains = 8 if len(data.y) <= 2500 else 4
         return {"n_chains": n_chains, "n_warmup": 80, "n_draws": 20, "thin": 2}
 
@@ -169,6 +180,7 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         if "features" in design:
             relevances = np.full((design["probes"].shape[1], len(draws["view"])), np.nan)
             by_feature = expit(draws["relevance_logits"][:, -1]).T
+            relevances[design["learned"]] = 0  # those screened out stay so
             np.fmax.at(relevances, design["features"]["source"], by_feature)
             summary["relevances_"] = relevances.T
         return summary
@@ -200,6 +212,7 @@ def _sampler(
         concentration_prior=prior,
         uniform_cohesion=design["uniform_cohesion"],
         draws_weights=bool(views),
+        jump=SplitMerge(len(responses[0]), design["n_splits"]) if design["n_splits"] else None,
     )
     sampler.variable("view", view, record=True, dtype=np.int8)
     return sampler
@@ -218,7 +231,9 @@ def _importances(design: Plain, draws: Arrays) -> Floats:
         return np.stack([mean, np.sqrt(np.sum(weights * spread, axis=2).mean(axis=1))])
 
     whole, changes = moments(probes), np.zeros(probes.shape[1])
-    for j in range(len(changes)):
+    used = [rules["columns"] for rules in design["similarities"].values()]
+    used += [design[part][key] for part, key in COLUMN_LISTS if part in design]
+    for j in np.unique(np.concatenate(used)):
         hidden = probes.copy()
         hidden[:, j] = np.nan
         changes[j] = np.sum((moments(hidden) - whole) ** 2)

@@ -8,15 +8,17 @@ from bnpreg._typing import Floats, Ints, Plain
 MAX_KNOTS = 200
 MAX_VALUE = 1e4  # standard deviations; keeps squares within single precision
 MAX_FAVOURED = 24  # with more features than this, only those that pass a screen start relevant
+MAX_FEATURES = 48  # more than clusters can be alike in, and each adds noise to the partition
 SCREEN_ROWS = 5000
 SCREEN_BINS = 8
 IGNORED = -4.0  # the logit at which the rest start
 
 
-def learn_features(X: Floats, n_levels: Ints, columns: Ints, y: Floats) -> Plain:
+def learn_features(X: Floats, n_levels: Ints, columns: Ints, y: Floats, *, screened: bool) -> Plain:
     """One standardised feature per numeric or binary column, and one per level of any other.
 
-    Features come in order of promise if there are many. Each also has a normal-score version.
+    If `screened` and many, they come in order of promise and the least promising are dropped.
+    Each also has a normal-score version.
     """
     pairs = [
         (j, level)
@@ -27,8 +29,9 @@ def learn_features(X: Floats, n_levels: Ints, columns: Ints, y: Floats) -> Plain
     rules: Plain = {"source": source, "levels": levels, "location": 0.0, "scale": 1.0}
     raw = _raw(rules, X)
     order, n_favoured = np.arange(len(source)), len(source)
-    if len(source) > MAX_FAVOURED:
+    if screened and len(source) > MAX_FAVOURED:
         order, n_favoured = _screen(raw, y)
+        order = order[:MAX_FEATURES]
     seen = [column[~np.isnan(column)] for column in raw.T[order]]
     location = np.array([values.mean() if len(values) else 0.0 for values in seen])
     scale = np.array([(values.std() if len(values) else 0.0) or np.inf for values in seen])
@@ -38,7 +41,7 @@ def learn_features(X: Floats, n_levels: Ints, columns: Ints, y: Floats) -> Plain
         "location": location,
         "scale": scale,
         "knots": [_knots((v - m) / s) for v, m, s in zip(seen, location, scale, strict=True)],
-        "favoured": (np.arange(len(source)) < n_favoured) & np.isfinite(scale),
+        "favoured": (np.arange(len(order)) < n_favoured) & np.isfinite(scale),
     }
 
 

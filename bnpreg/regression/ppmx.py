@@ -13,6 +13,8 @@ from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._typing import Plain
 from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
 
+N_SPLITS = 3  # split or merge proposals in a sweep
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PPMxRegressor(PartitionRegressor):
@@ -101,7 +103,11 @@ class PPMxRegressor(PartitionRegressor):
 
     def _expert_design(self, data: Training, kinds: list[Any]) -> tuple[Plain, set[str]]:
         priors = {"sd_max": self.sd_max, "mean_prior": self._mean_prior(data)}
-        return priors | {"origin": float(np.median(data.y))}, set()
+        # Long chains on one model gain from moving whole clusters; the default's short ones do not.
+        by_rows = any(callable(kind) or kind == "gower" for kind in kinds)
+        adapts = "learned" in kinds and self.relevance is None
+        n_splits = 0 if by_rows or adapts else N_SPLITS
+        return priors | {"origin": float(np.median(data.y)), "n_splits": n_splits}, set()
 
     @staticmethod
     def _expert_builder(design: Plain, data: Training) -> ExpertBuilder:

@@ -55,6 +55,16 @@ def test_two_columns_are_found_among_a_hundred(model, rng):
     assert fitted.score(*curve(rng, 200, 100)[:2]) > 0.75
 
 
+def test_a_column_that_its_neighbour_can_stand_in_for_becomes_relevant(rng):
+    """The slope alone would explain y, so only its missing cells can make the column matter."""
+    X = rng.normal(size=(400, 1)) + 0.2 * rng.normal(size=(400, 2))
+    y = rng.normal(X[:, 0], 0.1)
+    X[::2, 0] = np.nan
+    model = VDLRegRegressor(n_chains=2, random_state=0).fit(X, y)
+    assert model.relevances_[:, 0].min() > 0.8
+    assert model.predict([[np.nan, 0.5]], return_std=True)[1] < 0.45
+
+
 def test_a_line_without_noise_is_fitted_closely(rng):
     X = rng.normal(size=(100, 3))
     model = VDLRegRegressor(n_chains=1, n_warmup=300, y_transform=None, random_state=0)

@@ -13,6 +13,7 @@ from bnpreg._samplers.urn.linear import LinearExpert
 from bnpreg._samplers.urn.normal import LearnedSimilarity
 from bnpreg._samplers.urn.plugin import PluginExpert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
+from bnpreg._samplers.urn.split_merge import SplitMerge
 
 LOGITS = np.array([1.0, -0.5])
 RELEVANCE_VARIABLES = ("relevance_logits", "relevance_momentum", "relevance_mean_square")
@@ -22,6 +23,7 @@ class UrnBattery(SamplerBattery):
     """Seven rows with a third of their cells missing, two of them censored."""
 
     n_replicates = 600
+    n_splits = 0
     frozen = RELEVANCE_VARIABLES
 
     def expert(self, rng, labels, x, given, similarity, wrong):
@@ -50,6 +52,7 @@ class UrnBattery(SamplerBattery):
             upper,
             concentration=concentration,
             concentration_prior=(3, 2),
+            jump=SplitMerge(7, self.n_splits) if self.n_splits else None,
         )
         sampler.set_state(state | {"labels": labels})
         return sampler
@@ -70,6 +73,7 @@ class UrnBattery(SamplerBattery):
 
 class TestConstant(UrnBattery):
     sd_max = None
+    n_splits = 10
 
     def expert(self, rng, labels, x, given, similarity, wrong):
         size, bound = labels.max() + 1, self.sd_max

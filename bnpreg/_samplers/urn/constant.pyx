@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport fmax, log
+from libc.math cimport exp, fmax, fmin, log, sqrt
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.clusters cimport CENTRE, CURVATURE, LANES, OFFSET
@@ -14,10 +14,6 @@ cdef enum:  # statistics, of the responses less `origin`
     SUM = 0
     SQUARES = 1
 
-cdef enum:  # parameters
-    VARIANCE = 0
-    MEAN = 1
-
 
 @cython.final
 cdef class ConstantExpert(Expert):
@@ -25,10 +21,6 @@ cdef class ConstantExpert(Expert):
 
     `origin` is any typical response; it keeps sums of squares and single precision accurate.
     """
-
-    cdef NoisePrior noise
-    cdef MeanPrior means
-    cdef double origin
 
     def __init__(self, NoisePrior noise, MeanPrior means, origin=0.0):
         Expert.__init__(self, 2, 3, 2)
@@ -74,8 +66,7 @@ cdef class ConstantExpert(Expert):
             if n:
                 variance = self.parameters[k, VARIANCE]
                 mean = self.means.draw_posterior(self.origin + total / n, variance / n, rng)
-                squares = fmax(self.statistics[k, SQUARES] - total * total / n, 0)
-                squares += n * (self.origin + total / n - mean) ** 2
+                squares = self.scatter(k) + n * (self.origin + total / n - mean) ** 2
                 self.parameters[k, MEAN] = mean
                 self.parameters[k, VARIANCE] = self.noise.draw_posterior(variance, n, squares, rng)
         self.noise.pool(rng)
@@ -84,3 +75,33 @@ cdef class ConstantExpert(Expert):
             k = self.partition.labels[i]
             self.draw_response(i, self.parameters[k, MEAN], self.parameters[k, VARIANCE], rng)
         return 0
+
+    cdef double scatter(self, Py_ssize_t k) noexcept nogil:
+        cdef double total = self.statistics[k, SUM]
+        return fmax(self.statistics[k, SQUARES] - total * total / self.partition.sizes[k], 0)
+
+    cdef double rough_odds(self, Py_ssize_t i, Py_ssize_t k, Py_ssize_t other, double spread,
+                           double log_odds) noexcept nogil:
+        """Odds of slot k over the other, with variances estimated as if from `spread` at first."""
+        cdef double variances[2]
+        cdef double n, error
+        cdef Py_ssize_t side, slot
+        for side in range(2):
+            slot = other if side else k
+            n = self.partition.sizes[slot]
+            variances[side] = (self.scatter(slot) + spread) / n
+            error = self.partition.y[i] - self.origin - self.statistics[slot, SUM] / n
+            log_odds += (side - 0.5) * error * error / variances[side]
+        return exp(fmin(fmax(log_odds, -30), 30)) * sqrt(variances[1] / variances[0])
+
+    cdef double propose_variance(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
+        return self.noise.propose(self.partition.sizes[k] - 1, self.scatter(k), rng)
+
+    cdef double log_evidence(self, Py_ssize_t k, double variance) noexcept nogil:
+        """log p(responses, variance) less the log density of proposing that variance."""
+        cdef double n = self.partition.sizes[k], total = variance + n * self.means.variance[0]
+        cdef double error = self.origin + self.statistics[k, SUM] / n - self.means.centre[0]
+        return (
+            self.noise.log_weight(variance, n - 1, self.scatter(k))
+            - 0.5 * (log(total) + n * error * error / total)
+        )

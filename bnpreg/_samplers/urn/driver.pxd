@@ -2,7 +2,10 @@ cimport cython
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.clusters cimport LANES, ClusterLoops, Table
-from bnpreg._samplers.sampler cimport Stateful
+from bnpreg._samplers.sampler cimport Sampler, Stateful
+
+cdef enum:
+    MAX_FACTORS = 8
 
 
 @cython.final
@@ -67,6 +70,39 @@ cdef class Expert(Factor):
     cdef int update(self, bitgen_t* rng) except -1 nogil
     cdef void draw_response(self, Py_ssize_t i, double mean, double variance,
                             bitgen_t* rng) noexcept nogil
+
+
+cdef class Jump:
+    cdef int run(self, UrnSampler urn, bitgen_t* rng) except -1 nogil
+
+
+@cython.final
+cdef class UrnSampler(Sampler):
+    cdef readonly list similarities
+    cdef readonly Expert expert
+    cdef Jump jump
+    cdef Partition partition
+    cdef ClusterLoops* loops
+    cdef void* factors[MAX_FACTORS]  # the similarities, then the expert
+    cdef Py_ssize_t n_factors, n_holes
+    cdef Similarity learner
+    cdef bint uniform_cohesion, learns_concentration, draws_weights
+    cdef double prior_shape, prior_rate
+    cdef double[::1] concentration
+    cdef int[::1] holes
+    cdef float[::1] log_counts, log_cohesion, log_w, weights, changes
+
+    cdef int reserve(self, Py_ssize_t n_slots) except -1
+    cdef void prepare(self) noexcept nogil
+    cdef int rebuild(self, bitgen_t* rng, Py_ssize_t n_factors) except -1 nogil
+    cdef int add_slot(self) except -1 nogil
+    cdef int open_candidate(self, bitgen_t* rng) except -1 nogil
+    cdef void make_candidate(self, Py_ssize_t k) noexcept nogil
+    cdef void renew_candidate(self, bitgen_t* rng) noexcept nogil
+    cdef int move(self, Py_ssize_t i, bint adapting, bitgen_t* rng) except -1 nogil
+    cdef void take_out(self, Py_ssize_t i, Py_ssize_t k) noexcept nogil
+    cdef void recount(self, Py_ssize_t i, Py_ssize_t k, int sign) noexcept nogil
+    cdef void close_holes(self) noexcept nogil
 
 
 cdef inline float* slot_terms(Table table, Py_ssize_t k) noexcept nogil:

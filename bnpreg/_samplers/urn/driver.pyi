@@ -27,6 +27,8 @@ class Expert(Factor):
     parameters: Any
     def __init__(self, n_statistics: int, n_fields: int, n_parameters: int) -> None: ...
 
+class Jump: ...
+
 @final
 class UrnSampler(Sampler):
     similarities: list[Similarity]
@@ -43,4 +45,5 @@ class UrnSampler(Sampler):
         concentration_prior: tuple[float, float] | None = ...,
         uniform_cohesion: bool = ...,
         draws_weights: bool = ...,
+        jump: Jump | None = ...,
     ) -> None: ...

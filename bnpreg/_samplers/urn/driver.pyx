@@ -7,14 +7,13 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
-from bnpreg._samplers.loops.clusters cimport LANES, ClusterLoops, cluster_loops
+from bnpreg._samplers.loops.clusters cimport LANES, cluster_loops
 from bnpreg._samplers.sampler cimport Sampler, Stateful
 from bnpreg._samplers.variates cimport bit_generator, dp_concentration, truncated_normal, uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
 
 cdef enum:
-    MAX_FACTORS = 8
     CANDIDATE_LIFE = 8  # rows between fresh draws of an unused candidate's parameters
 
 
@@ -123,6 +122,13 @@ cdef class Expert(Factor):
             )
 
 
+cdef class Jump:
+    """A change of labels and parameters before a sweep, free to spoil the factors' statistics."""
+
+    cdef int run(self, UrnSampler urn, bitgen_t* rng) except -1 nogil:
+        return 0
+
+
 @cython.final
 cdef class UrnSampler(Sampler):
     """Neal's (2000) algorithm 8 with one candidate, reused as in Favaro and Teh (2013).
@@ -132,26 +138,13 @@ cdef class UrnSampler(Sampler):
     allocated during a sweep only when the clusters outgrow it, and then grows by half.
     """
 
-    cdef readonly list similarities
-    cdef readonly Expert expert
-    cdef Partition partition
-    cdef ClusterLoops* loops
-    cdef void* factors[MAX_FACTORS]  # the similarities, then the expert
-    cdef Py_ssize_t n_factors, n_holes
-    cdef Similarity learner
-    cdef bint uniform_cohesion, learns_concentration, draws_weights
-    cdef double prior_shape, prior_rate
-    cdef double[::1] concentration
-    cdef int[::1] holes
-    cdef float[::1] log_counts, log_cohesion, log_w, weights, changes
-
     def __init__(self, similarities, Expert expert, y, lower, upper, *, concentration,
-                 concentration_prior=None, uniform_cohesion=False, draws_weights=False):
+                 concentration_prior=None, uniform_cohesion=False, draws_weights=False, jump=None):
         cdef Factor factor
         if len(similarities) >= MAX_FACTORS:
             raise ValueError(f"At most {MAX_FACTORS - 1} kinds of similarity can be combined.")
         self.loops = cluster_loops()
-        self.similarities, self.expert = list(similarities), expert
+        self.similarities, self.expert, self.jump = list(similarities), expert, jump
         self.uniform_cohesion, self.draws_weights = uniform_cohesion, draws_weights
         self.learns_concentration = concentration_prior is not None
         if self.learns_concentration:
@@ -209,6 +202,7 @@ cdef class UrnSampler(Sampler):
     def draw(self, rng):
         """The clusters in the order of their labels, then a new cluster."""
         cdef Py_ssize_t n_clusters = self.partition.n_slots
+        self.prepare()
         self.rebuild(bit_generator(rng), self.n_factors - 1)
         sizes = np.array(self.partition.sizes[:n_clusters + 1])
         weights = np.ones(len(sizes)) if self.uniform_cohesion else sizes.astype(float)
@@ -224,6 +218,9 @@ cdef class UrnSampler(Sampler):
     cdef int sweep(self, bitgen_t* rng, Py_ssize_t index, Py_ssize_t n_warmup) except -1 nogil:
         cdef bint adapting = index < n_warmup and self.learner is not None
         cdef Py_ssize_t i
+        self.prepare()
+        if self.jump is not None:
+            self.jump.run(self, rng)
         self.rebuild(rng, self.n_factors)
         for i in range(self.partition.n_rows):
             if i % CANDIDATE_LIFE == CANDIDATE_LIFE - 1:
@@ -240,6 +237,11 @@ cdef class UrnSampler(Sampler):
             self.learner.adapt(index, n_warmup)
         return 0
 
+    cdef void prepare(self) noexcept nogil:
+        cdef Py_ssize_t f
+        for f in range(self.n_factors):
+            (<Factor>self.factors[f]).prepare()
+
     cdef int rebuild(self, bitgen_t* rng, Py_ssize_t n_factors) except -1 nogil:
         """Derive the first factors' statistics from the state, and add a candidate.
 
@@ -254,8 +256,6 @@ cdef class UrnSampler(Sampler):
         self.log_cohesion[:] = -INFINITY
         for k in range(n_clusters):
             self.log_cohesion[k] = self.log_counts[self.partition.sizes[k]]
-        for f in range(self.n_factors):
-            (<Factor>self.factors[f]).prepare()
         self.partition.rebuilding = True
         for f in range(n_factors):
             for k in range(n_clusters):
@@ -268,18 +268,23 @@ cdef class UrnSampler(Sampler):
         self.partition.rebuilding = False
         return self.open_candidate(rng)
 
+    cdef int add_slot(self) except -1 nogil:
+        cdef Py_ssize_t k = self.partition.n_slots
+        if k == self.holes.shape[0]:
+            with gil:
+                self.reserve(k)
+            self.log_cohesion[k:] = -INFINITY
+        self.partition.n_slots = k + 1
+        self.partition.n_blocks = k // LANES + 1
+        return 0
+
     cdef int open_candidate(self, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t k = self.partition.n_slots
         if self.n_holes:
             self.n_holes -= 1
             k = self.holes[self.n_holes]
         else:
-            if k == self.holes.shape[0]:
-                with gil:
-                    self.reserve(k)
-                self.log_cohesion[k:] = -INFINITY
-            self.partition.n_slots = k + 1
-            self.partition.n_blocks = k // LANES + 1
+            self.add_slot()
         self.expert.draw_prior(k, rng)
         self.make_candidate(k)
         return 0

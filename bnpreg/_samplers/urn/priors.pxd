@@ -16,6 +16,9 @@ cdef class NoisePrior(Stateful):
                                bitgen_t* rng) noexcept nogil
     cdef double draw_by_slice(self, LogDensity log_likelihood, void* context, double variance,
                               bitgen_t* rng) noexcept nogil
+    cdef bint proposes_prior(self, double count, double squares) noexcept nogil
+    cdef double propose(self, double count, double squares, bitgen_t* rng) noexcept nogil
+    cdef double log_weight(self, double variance, double count, double squares) noexcept nogil
     cdef void pool(self, bitgen_t* rng) noexcept nogil
 
 

@@ -1,6 +1,6 @@
 """Priors on the clusters' means and noise variances."""
 
-from libc.math cimport fmax, log, sqrt
+from libc.math cimport INFINITY, fmax, lgamma, log, sqrt
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.sampler cimport Stateful
@@ -42,6 +42,31 @@ cdef class NoisePrior(Stateful):
         """Update a variance under the uniform prior, given any likelihood of σ."""
         cdef double low = SMALLEST_SHARE * self.sd_max
         return slice_within(rng, log_likelihood, context, sqrt(variance), low, self.sd_max) ** 2
+
+    cdef bint proposes_prior(self, double count, double squares) noexcept nogil:
+        """Whether the residuals are too few, or too tied, to propose a uniform σ from."""
+        return self.sd_max and (count < 3 or squares < 1e-10 * count * self.sd_max ** 2)
+
+    cdef double propose(self, double count, double squares, bitgen_t* rng) noexcept nogil:
+        """A variance from close to its posterior given these residuals."""
+        if self.proposes_prior(count, squares):
+            return self.draw_prior(rng)
+        if self.sd_max:
+            return squares / 2 / gamma(rng, (count - 1) / 2)
+        cdef double rate = SHAPE * self.scale[0] + squares / 2
+        return fmax(rate / gamma(rng, SHAPE + count / 2), self.floor)
+
+    cdef double log_weight(self, double variance, double count, double squares) noexcept nogil:
+        """The log of prior × likelihood over the density of `propose`."""
+        cdef double shape = (count - 1) / 2, rate
+        if self.proposes_prior(count, squares):
+            return -0.5 * (count * log(variance) + squares / variance)
+        if self.sd_max:
+            if variance > self.sd_max ** 2:
+                return -INFINITY
+            return lgamma(shape) - shape * log(squares / 2) - log(2 * self.sd_max)
+        shape, rate = SHAPE + count / 2, SHAPE * self.scale[0]
+        return lgamma(shape) - lgamma(SHAPE) + SHAPE * log(rate) - shape * log(rate + squares / 2)
 
     cdef void pool(self, bitgen_t* rng) noexcept nogil:
         """Update ω, given the variances drawn since the last call."""
