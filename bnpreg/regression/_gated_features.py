@@ -1,6 +1,7 @@
 """Covariates as the gated mixture sees them.
 
-A numeric column gives its standard score z, its standardised mid-rank r, and r². A categorical
+A numeric column gives its standard score z, its standardised mid-rank r, and r². One with few
+values may be a code, so it gives an indicator of each, interpolated, in place of r². A categorical
 column gives indicators. Only the *local* columns reach the gate and the experts; every column
 may have an additive term.
 """
@@ -16,7 +17,8 @@ from bnpreg.regression._additive_terms import learn_terms, positions
 from bnpreg.regression._ranks import learn_ranks, ranks
 from bnpreg.regression._working_model import fill, fit_working_model
 
-SCORE, RANK, SQUARE, LEVEL = range(4)
+SCORE, RANK, SQUARE, LEVEL, VALUE = range(5)
+MAX_VALUES, ROWS_PER_VALUE = 6, 30
 MIN_LOCAL_COLUMNS, MAX_LOCAL_COLUMNS, ROWS_PER_LOCAL_COLUMN = 8, 20, 30
 MAX_LOCAL_LEVELS = 60
 MIN_GAPS = 5  # fewer missing cells than this cannot teach what missing means
@@ -44,16 +46,17 @@ def learn_features(data: Training, rng: np.random.Generator) -> Plain:
     design = {"ranks": tables, "n_levels": data.n_levels, "local": local, "terms": terms}
     design["working_model"] = fit_working_model(expand(design, data.X))
     design["flagged"], design["flag_rates"] = _flagged(np.isnan(data.X) & local)
-    return design | {"additive": learn_terms(data, tables, varying, local)}
+    free = varying & ~np.isin(np.arange(len(tables)), terms[terms[:, 1] == VALUE, 0])
+    return design | {"additive": learn_terms(data, tables, free, local)}
 
 
 def features(design: Plain, X: Floats) -> Features:
     """The features of encoded rows; a missing cell takes its mean given the rest of its row."""
     model, (_, kinds, details) = design["working_model"], design["terms"].T
     A = fill(model, expand(design, X)) - model["mean"]
-    A /= np.where((kinds == LEVEL) | (model["scale"] == 0), 1, model["scale"])
+    A /= np.where((kinds >= LEVEL) | (model["scale"] == 0), 1, model["scale"])
     one, flags = np.ones((len(X), 1)), np.isnan(X[:, design["flagged"]]) - design["flag_rates"]
-    for_expert = (kinds == SCORE) | (kinds == LEVEL) | (kinds == RANK) & (details == 1)
+    for_expert = (kinds == SCORE) | (kinds >= LEVEL) | (kinds == RANK) & (details == 1)
     return Features(
         gate=np.hstack([one, A[:, kinds != SCORE], flags]),
         expert=np.hstack([one, A[:, for_expert], flags]),
@@ -71,6 +74,9 @@ def expand(design: Plain, X: Floats) -> Floats:
             A[t] = ranks(design["ranks"][j], X[:, j])
         elif kind == SQUARE:
             A[t] = (A[t - 1] - 0.5) ** 2
+        elif kind == VALUE:
+            values = design["ranks"][j][0]
+            A[t] = np.interp(X[:, j], values, values == values[detail])
         else:
             A[t] = np.where(np.isnan(X[:, j]), np.nan, X[:, j] == detail)
     return A.T
@@ -82,6 +88,8 @@ def _terms(j: int, data: Training, table: Floats) -> list[tuple[int, int, int]]:
     if data.n_levels[j]:
         return [(j, LEVEL, int(level)) for level in (values if len(values) > 2 else values[:1])]
     seen = data.X[~np.isnan(data.X[:, j]), j]
+    if 3 < len(values) <= min(MAX_VALUES, len(seen) // ROWS_PER_VALUE):
+        return [(j, SCORE, 0), (j, RANK, 0), *((j, VALUE, v) for v in range(len(values)))]
     differs = np.corrcoef(seen, ranks(table, seen))[0, 1] < 0.99
     return [(j, SCORE, 0), (j, RANK, int(differs)), (j, SQUARE, 0)][: len(values)]
 
