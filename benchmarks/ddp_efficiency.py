@@ -40,8 +40,8 @@ CASES = {
     "lddp-500": Case("LDDPdensity", 500, 1, (500, 2000, 5), (500, 600, 5)),
     "ics-500": Case("PYregression_ICS", 500, 1, (200, 4000, 3), (200, 4000, 1)),
     "joint-500": Case("DPcdensity", 500, 1, (500, 2000, 5), (500, 1000, 2)),
-    "lddp-2000": Case("LDDPdensity", 2000, 5, (1000, 1000, 10), (500, 150, 5)),
-    "joint-2000": Case("DPcdensity", 2000, 5, (5000, 1000, 100), (150, 100, 2)),
+    "lddp-2000": Case("LDDPdensity", 2000, 5, (1000, 1000, 10), None),
+    "joint-2000": Case("DPcdensity", 2000, 5, (2000, 500, 20), (100, 40, 2)),
     "lddp-10000": Case("LDDPdensity", 10_000, 10, (500, 100, 5), None),
     "joint-10000": Case("DPcdensity", 10_000, 10, (200, 100, 2), None),
 }
