@@ -1,14 +1,17 @@
 """The stick-breaking family against LDDP, BART and the R package LSBP.
 
-python benchmarks/sticks.py PATH_TO_SHARED [workload] [dde] [efficiency]
+python benchmarks/sticks.py PATH_TO_SHARED [workload] [dde] [efficiency] [protocol] [figure]
 
 Times are CPU seconds on one core. LSBP's recorded speed is rescaled by the workload's yardstick.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 from time import process_time
 
+import accuracy
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
@@ -20,6 +23,14 @@ import bnpreg
 from bnpreg import StickBreakingRegressor
 
 WEIGHTS = "probit", "logit", "kernel", "local", "order", "geometric", "copula"
+MODELS = {weights: partial(StickBreakingRegressor, weights=weights) for weights in WEIGHTS} | {
+    "weighted": bnpreg.WeightedMixtureRegressor,
+    "enriched": bnpreg.EnrichedDPRegressor,
+    "lddp": bnpreg.LDDPRegressor,
+    "lddp-gp": partial(bnpreg.LDDPRegressor, atoms="gp"),
+}
+SETS = "mcycle", "geyser", "dde", "yacht", "airquality"
+FIGURE = Path(__file__).parents[1] / "doc/images/dde_risk.png"
 # Rigon and Durante's logit model, as LSBP fits it.
 LSBP = {
     "weights": "logit",
@@ -61,12 +72,9 @@ def compare_defaults(shared, workload):
     (X, y), (X_new, y_new) = workload.make(2000, 5), workload.make(5000, 5, seed=1)
     truth = [workload.true_density([x], [value]) for x, value in zip(X_new, y_new, strict=True)]
     print(f"{'truth':10} log score {np.log(truth).mean():.3f}")
-    models = {"BART": bnpreg.baselines.BARTRegressor(), "LDDP": bnpreg.LDDPRegressor()}
-    models |= {weights: StickBreakingRegressor(weights=weights) for weights in WEIGHTS}
-    models["weighted"] = bnpreg.WeightedMixtureRegressor()
-    models["enriched"] = bnpreg.EnrichedDPRegressor()
-    for name, model in models.items():
-        seconds = timed_fit(model.set_params(random_state=0), X, y)
+    for name, make in ({"bart": bnpreg.baselines.BARTRegressor} | MODELS).items():
+        model = make(random_state=0)
+        seconds = timed_fit(model, X, y)
         score = model.predict_distribution(X_new).logpdf(y_new).mean()
         print(f"{name:10} log score {score:.3f}, fit {seconds:.1f} s", flush=True)
 
@@ -82,7 +90,12 @@ def compare_risk_curve(shared, workload):
         return pd.DataFrame(splines(dde), columns=basis).assign(DDE=(dde - mean.DDE) / sd.DDE)
 
     model = StickBreakingRegressor(
-        weight_features=basis, atom_features=["DDE"], standardize=False, n_draws=1000, **LSBP
+        weight_features=basis,
+        atom_features=["DDE"],
+        standardize=False,
+        n_draws=1000,
+        thin=6,
+        **LSBP,
     )
     model.fit(table(data["DDE"]), (data["GAD"] - mean.GAD) / sd.GAD)
     risks = model.predict_distribution(table(reference["DDE"])).draws.cdf((259 - mean.GAD) / sd.GAD)
@@ -116,14 +129,50 @@ def compare_efficiency(shared, workload):
         )
 
 
+def compare_on_protocol(shared, workload):
+    """CRPS over BART's recorded one, on some of the sets of accuracy.py."""
+    import protocol
+
+    bart = pd.read_csv(shared / "data/peer_scores.csv", index_col=["method", "dataset"]).loc["bart"]
+    accuracy.MODELS.update(MODELS)
+    print(*SETS)
+    for name in MODELS:
+        scores = pd.DataFrame([accuracy.score(protocol, name, data) for data in SETS], SETS)
+        ratios = scores.crps / bart.crps[list(SETS)]
+        print(
+            f"{name:10} {ratios.to_numpy().round(2)}, together {accuracy.headline(ratios):.2f}; "
+            f"90% intervals cover {scores.cover90.mean():.2f}",
+            flush=True,
+        )
+
+
+def draw_risk_curves(shared, workload):
+    data = pd.read_csv(shared / "data/dde.csv")
+    model = StickBreakingRegressor(weights="logit", n_draws=250, random_state=0)
+    model.fit(data[["DDE"]], data["GAD"])
+    grid = pd.DataFrame({"DDE": np.linspace(3, 120, 100)})
+    draws = model.predict_distribution(grid).draws
+    figure, ax = plt.subplots(layout="constrained")
+    for weeks in 40, 37, 35, 33:
+        bnpreg.plot.ribbon(grid["DDE"], draws.cdf(7 * weeks), label=f"{weeks} weeks", ax=ax)
+    reference = pd.read_csv(shared / "reference/dde_lsbp.csv").query("DDE <= 120")
+    ax.plot(reference["DDE"], reference["probability"], "k:", label="37 weeks, LSBP")
+    ax.set(xlabel="DDE in maternal serum", ylabel="probability of an earlier birth", ylim=(0, 1))
+    ax.legend(ncols=3, loc="upper left")
+    FIGURE.parent.mkdir(exist_ok=True)
+    figure.savefig(FIGURE)
+
+
 def main(shared, *names):
-    sys.path.insert(0, str(Path(shared) / "reference"))
+    sys.path += [str(Path(shared) / folder) for folder in ("reference", "data")]
     import workload
 
     parts = {
         "workload": compare_defaults,
         "dde": compare_risk_curve,
         "efficiency": compare_efficiency,
+        "protocol": compare_on_protocol,
+        "figure": draw_risk_curves,
     }
     for name in names or parts:
         parts[name](Path(shared), workload)
