@@ -145,6 +145,11 @@ class StackingDensityRegressor(DistributionRegressor, _BaseComposition):
         """Their names, if they had any."""
         return self.estimators_[0].feature_names_in_
 
+    @property
+    def response_name_(self) -> str:
+        """The name of y, which plots use."""
+        return self.estimators_[0].response_name_
+
     def predict_distribution(self, X: Any) -> Distribution:
         """The weighted mixture of the models' predictive distributions for each row."""
         check_is_fitted(self, "weights_")
