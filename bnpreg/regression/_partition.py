@@ -148,9 +148,10 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         # Chains learn different relevances, so many short ones predict better than few long.
         # With many rows they differ less, and fewer suffice.
         if len(data.y) > 30_000:
-            return {"n_chains": 2, "n_warmup": 50, "n_draws": 10, "thin": 1}
-        n_chains = 8 if len(data.y) <= 2500 else 4
-        return {"n_chains": n_chains, "n_warmup": 80, "n_draws": 20, "thin": 2}
+            return {"n_chains": 2, "n_warmup": 40, "n_draws": 10, "thin": 1}
+        if len(data.y) > 2500:
+            return {"n_chains": 4, "n_warmup": 55, "n_draws": 15, "thin": 1}
+        return {"n_chains": 8, "n_warmup": 80, "n_draws": 20, "thin": 2}
 
     @classmethod
     def _sampler_builder(cls, design: Plain, data: Training) -> Callable[[int], Sampler]:
@@ -178,7 +179,7 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         summary = {"feature_importances_": _importances(design, draws)}
         if "features" in design:
-            relevances = np.full((design["probes"].shape[1], len(draws["view"])), np.nan)
+            relevances = np.full((design["probes"].shape[1], len(draws["normal_scores"])), np.nan)
             by_feature = expit(draws["relevance_logits"][:, -1]).T
             relevances[design["learned"]] = 0  # those screened out stay so
             np.fmax.at(relevances, design["features"]["source"], by_feature)
@@ -214,14 +215,14 @@ def _sampler(
         draws_weights=bool(views),
         jump=SplitMerge(len(responses[0]), design["n_splits"]) if design["n_splits"] else None,
     )
-    sampler.variable("view", view, record=True, dtype=np.int8)
+    sampler.variable("normal_scores", view, record=True, dtype=bool)
     return sampler
 
 
 def _importances(design: Plain, draws: Arrays) -> Floats:
     """Each column's share of the change in predictions when it alone is hidden."""
     probes = design["probes"]
-    stride = -(-draws["view"].shape[1] // N_PROBE_DRAWS)
+    stride = -(-draws["normal_scores"].shape[1] // N_PROBE_DRAWS)
     mixture = PartitionMixture(design, {name: v[:, ::-stride] for name, v in draws.items()})
 
     def moments(X: Floats) -> Floats:

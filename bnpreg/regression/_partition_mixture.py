@@ -16,8 +16,8 @@ NEGLIGIBLE = 1e-4  # of the largest weight in the same row and draw
 class PartitionMixture:
     """Cohesion × similarity weights, less the clusters that are negligible for the row.
 
-    `draws` has leading axes (chain, draw). A draw's "view" is 1 if its chain saw the learned
-    features as normal scores, and 0 if it saw them plain.
+    `draws` has leading axes (chain, draw). A draw's "normal_scores" says whether its chain
+    saw the learned features as such, or plain.
     """
 
     def __init__(self, design: Plain, draws: Arrays, negligible: float = NEGLIGIBLE) -> None:
@@ -76,7 +76,7 @@ class PartitionMixture:
         return (
             _by_column(similar, width),
             _by_column(regressors, width),
-            draws["view"].astype(np.intp),
+            draws["normal_scores"].astype(np.intp),
             self.counts,
             self.log_weights,
             extra,

@@ -55,6 +55,9 @@ cdef struct ClusterLoops:
     # weights[k] = exp(log_w[k] - max); sums them by lane, and returns the total
     float (*exponentiate)(const float* log_w, Py_ssize_t n_blocks, float* weights,
                           float* lane_totals) noexcept nogil
+    # List the slots whose value exceeds `limit` in size; returns how many
+    Py_ssize_t (*list_large)(const float* values, Py_ssize_t n_blocks, float limit,
+                             int* slots) noexcept nogil
     # One cluster's quadratic terms, given each column's count and sum
     void (*normal_terms)(const NormalPrior* prior, const double* counts, const double* sums,
                          float* terms) noexcept nogil

@@ -169,6 +169,17 @@ cdef inline float largest(const float* lanes) noexcept nogil:
     return max(max(top[0], top[2]), max(top[1], top[3]))
 
 
+cdef Py_ssize_t list_large(const float* values, Py_ssize_t n_blocks, float limit,
+                           int* slots) noexcept nogil:
+    cdef Py_ssize_t part, k, n_listed = 0
+    for part in range(n_blocks * PARTS):
+        if any_beyond(load(values + part * SINGLES), limit):
+            for k in range(part * SINGLES, (part + 1) * SINGLES):
+                slots[n_listed] = k
+                n_listed += values[k] * values[k] > limit * limit
+    return n_listed
+
+
 cdef void normal_terms(const NormalPrior* prior, const double* counts, const double* sums,
                        float* terms) noexcept nogil:
     cdef float centre[COLUMNS]
@@ -249,7 +260,7 @@ cdef void add_outer(double* matrix, const double* u, double weight, Py_ssize_t d
 
 
 cdef ClusterLoops loops = ClusterLoops(
-    add_quadratics, add_students, add_regressions, exponentiate, normal_terms, add_gradient,
-    product, add_outer,
+    add_quadratics, add_students, add_regressions, exponentiate, list_large, normal_terms,
+    add_gradient, product, add_outer,
 )
 table = PyCapsule_New(&loops, NULL, NULL)

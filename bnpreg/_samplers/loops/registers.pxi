@@ -11,6 +11,13 @@ cdef extern from *:
     #define store_quad(target, q) (*(Quad*)(target) = (q))
     #define load(source) (*(const Singles*)(source))
     #define store(target, value) (*(Singles*)(target) = (value))
+    typedef long long Bits __attribute__((vector_size(VECTOR_BYTES)));
+    static inline int any_beyond(Singles a, float limit) {
+        Bits mask = (Bits)(a * a > limit * limit);
+        long long any = 0;
+        for (int i = 0; i < VECTOR_BYTES / 8; i++) any |= mask[i];
+        return any != 0;
+    }
     #define SINGLES (VECTOR_BYTES / 4)
     #define larger(a, b) ({ \\
         __typeof__((a) > (b)) mask = (a) > (b); \\
@@ -19,6 +26,7 @@ cdef extern from *:
     ctypedef float Singles
     enum: SINGLES  # lanes in a register
     Singles larger(Singles a, Singles b) noexcept nogil
+    bint any_beyond(Singles a, float limit) noexcept nogil  # in absolute value
     Singles load(const float* source) noexcept nogil
     void store(float* target, Singles value) noexcept nogil
 

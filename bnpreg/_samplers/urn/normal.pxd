@@ -20,3 +20,4 @@ cdef class LearnedSimilarity(NormalSimilarity):
     cdef double[::1] mean_square
     cdef double[::1] gradient
     cdef double[::1] row
+    cdef int[::1] slots

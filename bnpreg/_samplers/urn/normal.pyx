@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport exp, fabs, fmax, fmin, pow, sqrt
+from libc.math cimport exp, fmax, fmin, pow, sqrt
 
 from bnpreg._samplers.loops.clusters cimport CENTRE, COLUMNS, CURVATURE, LANES, OFFSET, NormalPrior
 from bnpreg._samplers.urn.driver cimport Similarity, slot_terms
@@ -78,6 +78,10 @@ cdef class LearnedSimilarity(NormalSimilarity):
         self.mean_square = self.variable("relevance_mean_square", np.zeros(self.p))
         self.gradient, self.row = np.zeros((2, self.width))
 
+    def reserve(self, n_slots):
+        NormalSimilarity.reserve(self, n_slots)
+        self.slots = np.zeros(n_slots + 1, np.int32)
+
     cdef void prepare(self) noexcept nogil:
         cdef Py_ssize_t j
         cdef double odds
@@ -87,17 +91,19 @@ cdef class LearnedSimilarity(NormalSimilarity):
             self.settings[2, j] = odds / (1 + odds)
 
     cdef void observe(self, Py_ssize_t i, const float* changes) noexcept nogil:
-        cdef Py_ssize_t j, k
+        cdef Py_ssize_t j, k, listed
         cdef const double* counts
         for j in range(self.p):
             self.row[j] = self.given[i, j]
-        for k in range(self.partition.n_slots):
-            if fabs(changes[k]) > NEGLIGIBLE_CHANGE:
-                counts = &self.statistics[k, 0]
-                self.loops.add_gradient(
-                    &self.prior, counts, counts + self.width, &self.row[0], changes[k],
-                    &self.gradient[0],
-                )
+        for listed in range(self.loops.list_large(
+            changes, self.partition.n_blocks, NEGLIGIBLE_CHANGE, &self.slots[0]
+        )):
+            k = self.slots[listed]
+            counts = &self.statistics[k, 0]
+            self.loops.add_gradient(
+                &self.prior, counts, counts + self.width, &self.row[0], changes[k],
+                &self.gradient[0],
+            )
 
     cdef void observe_cell(self, Py_ssize_t k, Py_ssize_t j, double by_mean,
                            double by_variance) noexcept nogil:
