@@ -17,6 +17,7 @@ BUDGET = 3.5e9
 PILOT = 0.1
 TOLERANCE = 0.002
 MAX_DRAWN_STICKS = 1e10
+MAX_DRAWN_ORDERING = 5000  # beyond this, time and memory per draw favour the stick sampler
 MOMENT_DRAWS = 400
 
 
@@ -102,6 +103,8 @@ def draw(
             f"The generator is too strong for {size:,} draws: their number times its largest exit "
             f"rate, {chain.theta:.3g}, can be at most {MAX_DRAWN_STICKS / 30:.1e}."
         )
+    if counts.sum() > MAX_DRAWN_ORDERING and posterior["method"] == "exact":
+        posterior = compute(chain, counts, "sticks", 1.0, rng)
     states: Any
     if not counts.any():
         states = [{"labels": np.empty(0, np.intc), "counts": np.empty(0, np.intp)}] * size

@@ -158,6 +158,12 @@ def _align(counts: Any, categories: list[NDArray[Any]], by_label: bool) -> Any:
         # An axis of full length whose labels say nothing about bins is taken in its order.
         unrelated = not by_label or labels == list(range(len(labels)))
         if len(labels) == len(known) and unrelated and set(labels) != set(known):
+            # value_counts orders by frequency, which is no order of bins.
+            if counts.ndim == 1 and counts.name == "count" and not axis.is_monotonic_increasing:
+                raise ValueError(
+                    f"The labels of counts, such as {labels[0]!r}, do not say which bin each is. "
+                    "Set categories to the labels in the generator's order."
+                )
             bins.append(np.arange(len(known)))
         else:
             bins.append(_find(read_observations(labels)[0][0], "counts", known))

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import tracemalloc
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -117,6 +118,25 @@ def test_labelled_counts_are_put_in_the_order_of_the_categories():
     np.testing.assert_array_equal(table.counts_, [[0, 0], [1, 0], [0, 0], [0, 2]])
     with pytest.raises(ValueError, match="outside the categories"):
         model.fit_counts(pd.Series({"XS": 1}))
+
+
+def test_counts_in_order_of_frequency_are_not_taken_for_bins_in_order():
+    counts = pd.Series([1, 2, 2, 3, 3, 3]).value_counts()
+    model = MarkovStickBreaking(path(3))
+    with pytest.raises(ValueError, match="Set categories"):
+        model.fit_counts(counts)
+    np.testing.assert_array_equal(model.fit_counts(counts.sort_index()).counts_, [1, 2, 3])
+
+
+@pytest.mark.slow
+def test_a_large_exact_fit_draws_without_listing_its_observations():
+    model = MarkovStickBreaking(path(3), method="exact").fit_counts([20_000, 3, 0])
+    tracemalloc.start()
+    draws = model.sample_posterior(1000, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e8
+    np.testing.assert_allclose(draws.mean(axis=0), model.mean_, rtol=0.25)
 
 
 def test_a_table_scores_and_samples():
