@@ -160,7 +160,10 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
             views = [features(design["features"], data.X)]
             if design["relevance"] is None:
                 views.append(normal_scores(design["features"], views[0]))
-        fixed = [similarity_builder(*family, data.X) for family in design["similarities"].items()]
+        fixed = [
+            similarity_builder(name, rules, data.X)
+            for name, rules in design["similarities"].items()
+        ]
         responses = data.y, data.lower, data.upper
         return partial(_sampler, design, views, fixed, cls._expert_builder(design, data), responses)
 

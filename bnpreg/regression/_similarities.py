@@ -135,7 +135,11 @@ class SimilarityPriors:
         for family, entries in lines.items():
             table = np.array(entries, dtype=float)
             columns = table[:, 0].astype(np.intp)
-            rules = {"columns": columns, "origin": table[:, 1], "settings": table[:, 2:].copy()}
+            rules: Plain = {
+                "columns": columns,
+                "origin": table[:, 1],
+                "settings": table[:, 2:].copy(),
+            }
             if family == "categorical":
                 rules["kinds"] = [kinds[j] for j in columns]
             if family == "callable":
