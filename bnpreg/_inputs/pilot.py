@@ -48,6 +48,24 @@ def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> F
     return log_slopes.mean(axis=0) + total.mean(axis=(1, 2))
 
 
+def shape_free_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
+    """Like `pilot_scores`, but in sample and for a robust regression with noise of any shape."""
+    n = len(X)
+    E = np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+    Z = (Z - Z.mean(axis=0)).T
+    weights = np.ones_like(Z)
+    for _ in range(N_EM_STEPS):
+        weighted = E.T * weights[:, None]
+        coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
+        errors = Z - coef[..., 0] @ E.T
+        squares = errors**2 + 1e-300
+        weights = 1 / (1 + squares / (4 * np.median(squares, axis=1, keepdims=True)))
+    # The spacings of sorted residuals give their entropy, up to a constant.
+    errors, lag = np.sort(errors), int(np.sqrt(n))
+    spacings = errors[:, lag:] - errors[:, :-lag] + 1e-9 * Z.std(axis=1, keepdims=True)
+    return log_slopes.mean(axis=0) - np.log(spacings).mean(axis=1)
+
+
 def _features(X: Floats, n_levels: Ints, kept: int) -> Floats:
     """Standardised broken lines and dummies: at most `kept`, those that best follow y's order."""
     numeric = np.nan_to_num(X[:, n_levels == 0])

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnpreg._inputs.pilot import pilot_scores, regime_scores
+from bnpreg._inputs.pilot import pilot_scores, regime_scores, shape_free_scores
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Floats, Ints
 
 MIN_ROWS = 20
 MAX_ROWS = 1000
 MIN_GAIN = 0.1  # log-likelihood per row; the mixture itself copes with milder shapes
+MAX_LOSS = 0.05
 
 
 def choose_warp(
@@ -49,6 +50,9 @@ def choose_warp(
     # To one regression, two straight regimes look like skew, and a transform would bend both.
     pair = [0, int(scores.argmax())]
     if regime_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair]).argmax() == 0:
+        return candidates[0]
+    # Nor is skewed noise a reason, if it is simply added to the mean.
+    if np.diff(shape_free_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair])) < -MAX_LOSS:
         return candidates[0]
     return replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))
 

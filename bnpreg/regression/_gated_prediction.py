@@ -35,12 +35,15 @@ class GatedPredictor:
 
     def _impute_rare_gaps(self, X: Floats, parts: Components) -> None:
         """In a share of the draws of each row, replace `parts` by those of a completed row."""
-        shares = rarity(self.gaps, X)
+        cells = rarity(self.gaps, X)
+        shares = cells.max(axis=1)
         turns, noise = imputing_noise(self.gaps, self.design, len(self.sds))
         rows, draws = np.flatnonzero(shares > turns.min()), np.flatnonzero(turns < shares.max())
         if len(rows):
-            completed = self._evaluate(imputations(self.design, X[rows], noise[draws]), draws)
-            s, i = np.nonzero(turns[draws, None] < shares[rows])
+            filled = turns[draws, None, None] < cells[rows]
+            copies = np.where(filled, imputations(self.design, X[rows], noise[draws]), X[rows])
+            completed = self._evaluate(copies, draws)
+            s, i = np.nonzero(filled.any(axis=2))
             for part, other in zip(parts, completed, strict=True):
                 part[draws[s], rows[i]] = other[s, i]
 

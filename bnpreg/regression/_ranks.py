@@ -1,5 +1,7 @@
 """Mid-ranks of a column, as a small table that also serves for new values."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from bnpreg._typing import Floats
@@ -28,3 +30,9 @@ def ranks(table: Floats, values: Floats) -> Floats:
 def values_at(table: Floats, ranks: Floats) -> Floats:
     """The inverse of `ranks`."""
     return np.interp(ranks, table[1], table[0])
+
+
+def levels_at(table: Floats, ranks: Floats) -> Floats:
+    """The inverse of the distribution function, for a table that holds every value."""
+    starts = list(accumulate(table[1, :-1], lambda start, middle: 2 * middle - start, initial=0.0))
+    return table[0, np.searchsorted(starts, ranks, "right") - 1]

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from bnpreg._typing import Floats, Plain
 from bnpreg.regression._gated_features import LEVEL, RANK, expand
-from bnpreg.regression._ranks import values_at
+from bnpreg.regression._ranks import levels_at, values_at
 from bnpreg.regression._working_model import fill, perturbations
 
 HALF_SEEN = 10  # at this many similar training rows, half of the draws impute
@@ -32,18 +32,24 @@ def learn_gaps(X: Floats, design: Plain, rng: np.random.Generator) -> Plain:
 
 
 def rarity(gaps: Plain, X: Floats) -> Floats:
-    """The share of draws that should impute: 1 for a new pattern, near 0 for a common one."""
-    missing = np.isnan(X)
-    local = missing[:, gaps["local"]]
-    both = local[:, :, None] & local[:, None, :]
-    seen = np.minimum.reduce(
-        [
-            np.where(missing, gaps["singles"], np.inf).min(axis=1),
-            np.where(both, gaps["pairs"], np.inf).min(axis=(1, 2), initial=np.inf),
-            np.where(local.any(axis=1), gaps["at_least"][local.sum(axis=1)], np.inf),
-        ]
-    )
-    return HALF_SEEN / (HALF_SEEN + seen)
+    """For each cell, the share of draws that should fill it; 0 where it is observed.
+
+    A row's gaps are taken from the commonest to the rarest, and each is judged together with
+    those before it. So a rare gap does not erase what a common one tells.
+    """
+    seen = np.where(np.isnan(X), gaps["singles"], np.inf)
+    missing, pairs = np.isnan(X[:, gaps["local"]]), gaps["pairs"]
+    # A gap that training showed only together with another is new without it.
+    alone = np.where(missing[:, None], np.inf, pairs.diagonal()[:, None] - pairs)
+    own = np.minimum(alone.min(axis=2, initial=np.inf), pairs.diagonal())
+    order = np.argsort(np.where(missing, -own, np.inf), axis=1, kind="stable")
+    earlier = np.tri(len(pairs), dtype=bool)
+    together = np.where(earlier, pairs[order[:, :, None], order[:, None]], np.inf)
+    counts = np.minimum(together.min(axis=2, initial=np.inf), gaps["at_least"][1:])
+    counts = np.minimum.accumulate(np.minimum(counts, np.take_along_axis(own, order, 1)), axis=1)
+    counts = np.take_along_axis(counts, order.argsort(axis=1), 1)
+    seen[:, gaps["local"]] = np.where(missing, counts, np.inf)
+    return 1 / (1 + (seen / HALF_SEEN) ** 2)
 
 
 def imputing_noise(gaps: Plain, design: Plain, n_draws: int) -> tuple[Floats, Floats]:
@@ -69,9 +75,10 @@ def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
             values = details[levels][A[..., levels].argmax(axis=2)]
         elif len(levels):
             values = np.where(A[..., levels[0]] > 0.5, *table[0])
+        elif design["n_levels"][j]:
+            values = levels_at(table, ndtr(noise[:, j, None]))
         else:
             rank = A[..., own & (kinds == RANK)][..., 0] if own.any() else ndtr(noise[:, j, None])
             values = values_at(table, rank)
-            values = values.round() if design["n_levels"][j] else values
         copies[..., j] = np.where(np.isnan(X[:, j]), values, X[:, j])
     return copies

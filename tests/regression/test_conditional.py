@@ -4,6 +4,7 @@ from battery.estimators import EstimatorBattery
 from scipy import special, stats
 
 from bnpreg import ConditionalDensityRegressor
+from bnpreg.regression._ranks import learn_ranks, levels_at
 
 LEVELS = np.arange(1, 100) / 100
 
@@ -104,3 +105,35 @@ def test_far_quantiles_are_calibrated(noise):
 def test_a_prior_that_would_be_ignored_or_is_invalid_is_refused(rng, parameters, message):
     with pytest.raises(ValueError, match=message):
         ConditionalDensityRegressor(**parameters).fit(rng.random((20, 1)), rng.random(20))
+
+
+def test_a_rare_gap_does_not_erase_an_informative_one(rng):
+    X = rng.normal(size=(600, 3))
+    X[:150, 0] = np.nan
+    model = ConditionalDensityRegressor(random_state=0).fit(
+        X, rng.normal(5 * np.isnan(X[:, 0]), 0.3)
+    )
+    assert model.predict([[np.nan, 0, 0], [np.nan, 0, np.nan]]) == pytest.approx(5, abs=0.2)
+
+
+def test_half_of_a_block_of_gaps_is_a_new_pattern(rng):
+    X = rng.normal(size=(600, 3))
+    y = rng.normal(2 * X[:, 0] + 2 * X[:, 1], 0.3)
+    X[:150, :2] = np.nan
+    model = ConditionalDensityRegressor(random_state=0).fit(X, y)
+    spread = model.predict_distribution([[np.nan, 0, 0], [0, np.nan, 0], [np.nan, np.nan, 0]]).std()
+    assert spread == pytest.approx([2.02, 2.02, 2.84], rel=0.2)
+
+
+def test_levels_are_drawn_at_their_rates():
+    column = np.repeat([0.0, 1, 3], [48, 4, 48])
+    drawn = levels_at(learn_ranks(column), (np.arange(100) + 0.5) / 100)
+    np.testing.assert_array_equal(drawn, column)
+
+
+@pytest.mark.parametrize(("multiplied", "curve"), [(False, "identity"), (True, "asinh")])
+def test_skewed_noise_calls_for_a_transform_only_if_it_multiplies(rng, multiplied, curve):
+    X, noise = rng.normal(size=(1000, 3)), rng.lognormal(size=1000)
+    y = np.exp(X[:, 0] / 2) * noise if multiplied else X[:, 0] / 2 + noise
+    model = ConditionalDensityRegressor(n_chains=1, n_warmup=1, n_draws=1).fit(X, y)
+    assert model._encoding["response"]["warp"]["curve"] == curve
