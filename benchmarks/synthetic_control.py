@@ -1,6 +1,6 @@
 """Bias and coverage of SyntheticControl over simulated confounded trials.
 
-    python benchmarks/synthetic_control.py [--trials 200]
+    python benchmarks/synthetic_control.py [--trials 200] [--design linear]
 
 A trial has 100 patients and its history 400. Five covariates, two of them categorical, drive
 both enrolment and log survival time; 20% of their cells are missing at random, and 30% of the
@@ -125,7 +125,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", nargs="?", help="not needed, since the data are simulated")
     parser.add_argument("--trials", type=int, default=200)
-    n_trials = parser.parse_args().trials
+    parser.add_argument("--design", choices=["nonlinear", "linear"], default="nonlinear")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for design in ("nonlinear", "linear"):
-        print(design, study(design, n_trials, METHODS).round(3), sep="\n", flush=True)
+    print(study(arguments.design, arguments.trials, METHODS).round(3))
