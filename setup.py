@@ -11,6 +11,8 @@ from setuptools import Extension, setup
 LOOPS = Path("bnpreg/_samplers/loops")
 SHARED = "bnpreg._samplers._cython_runtime"
 CHECKED = bool(os.environ.get("BNPREG_BOUNDSCHECK"))
+# A checked build is for finding faults: it compiles quickly and keeps line numbers.
+OPTIMIZATION = ["-Og", "-g1"] if CHECKED else ["-O3", "-g0"]
 
 # Instruction set: (bytes in a vector register, compiler flags).
 AVX2 = ["-mavx2", "-mfma"]
@@ -56,7 +58,7 @@ def translate(extensions: list[Extension], folder: str, flags: list[str]) -> lis
     # Set afterwards, since cythonize would merge the flags of all builds of one source.
     for module in translated:
         # Trapping math and errno both stop the compiler from vectorising.
-        module.extra_compile_args = ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno", *flags]
+        module.extra_compile_args = [*OPTIMIZATION, "-fno-trapping-math", "-fno-math-errno", *flags]
     return translated
 
 
