@@ -22,7 +22,7 @@ from bnpreg._samplers.sampler import Sampler
 from bnpreg._table import Table
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.distribution import Distribution
-from bnpreg.posterior._convergence import diagnose, predictive_traces, quantile_error
+from bnpreg.posterior._convergence import MAX_ERROR, diagnose, predictive_traces, quantile_error
 from bnpreg.regression import _report, _sampling
 from bnpreg.regression._predictive import predictive
 
@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 RUN_LENGTHS = {"n_chains": 4, "n_warmup": 200, "n_draws": 50, "thin": 2}
 PRIOR_THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
 PRIOR_ERROR = 0.08
+PRIOR_GAIN = 0.75  # a round that leaves more of the error than this is the last
 N_PRIOR_ROWS = 3
 N_PROBES = 10
 
@@ -171,11 +172,14 @@ class MixtureRegressor(DistributionRegressor):
         -------
         estimator
         """
-        model = clone(self)
+        model, before = clone(self), np.inf
         for thin in PRIOR_THINS:
             model._adopt(model._fit_prior, X, y, thin)
-            if model.monte_carlo_error_ < PRIOR_ERROR:
+            error = model.monte_carlo_error_
+            # Heavy tails leave an error that thinning does not lower.
+            if error < PRIOR_ERROR or PRIOR_GAIN * before < error < MAX_ERROR:
                 break
+            before = error
         return model
 
     def _adopt(self, fit: Callable[..., Plain], *data: Any) -> None:
