@@ -63,7 +63,7 @@ def complete_training(design: Plain, X: Floats, gate: Callable[[Floats], Floats]
         values = filled[rows, None] + perturbations(model, A[rows], _noise(count, A.shape[1], rng))
         flat = row_features(values.reshape(-1, A.shape[1]))
         candidates[start : start + step] = flat.reshape(len(rows), count, d)
-    return Completions(table, incomplete, candidates, _remaining_gaps(design, A))
+    return Completions(table, incomplete, candidates, remaining_gaps(design, A))
 
 
 def atom_features(design: Plain, values: Floats) -> Features:
@@ -105,7 +105,7 @@ class CompletingPredictor:
         terms = terms.reshape(*values.shape[:2], -1)
         means = (terms.swapaxes(0, 1) @ self.coef.swapaxes(1, 2)).swapaxes(0, 1)
         variances = self.atoms.variance
-        if gaps := _remaining_gaps(self.design, A):
+        if gaps := remaining_gaps(self.design, A):
             variances = variances + gaps.variances(self.atoms.coef).reshape(means.shape)
         return self.weights(values), means, np.sqrt(variances)
 
@@ -117,7 +117,8 @@ def _noise(count: int, d: int, rng: np.random.Generator) -> Floats:
     return rng.permuted(np.tile(levels[:, None], d), axis=0)
 
 
-def _remaining_gaps(design: Plain, A: Floats) -> Gaps | None:
+def remaining_gaps(design: Plain, A: Floats) -> Gaps | None:
+    """The spread of the atoms' missing terms around a completion."""
     model, d = design["encoding"]["working_model"], design["n_linear"]
     missing = np.isnan(A[:, :d])
     if not missing.any():

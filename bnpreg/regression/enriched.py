@@ -6,19 +6,19 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import softmax
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.blocked import Block, Rows, as_columns
 from bnpreg._samplers.gates.enriched import EnrichedGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._completions import CompletingPredictor, complete_training
+from bnpreg.regression._completions import complete_training
 from bnpreg.regression._dependent_weights import (
     TRUNCATION_CONSTRAINTS,
     DependentWeightsRegressor,
     sampler_builder,
 )
+from bnpreg.regression._enriched_prediction import EnrichedPredictor, kernel_statistics
 from bnpreg.regression._priors import POSITIVE, fixed_or_gamma
 
 KERNEL_PRIOR = 0.25, 3.0, 1.0, 0.5  # for standardised columns, as `EnrichedGate` reads it
@@ -116,20 +116,13 @@ class EnrichedDPRegressor(DependentWeightsRegressor):
 
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-        statistics = as_columns(_statistics(design["kernels"], data.X))
+        statistics = as_columns(kernel_statistics(design["kernels"], data.X))
         completions = complete_training(design, data.X, lambda values: values[:, :0])
         return sampler_builder(design, data, completions, partial(_gate, design, statistics))
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
-        log_weights = draws["log_weights"].swapaxes(2, 3) + draws["covariate_log_weights"]
-        return partial(
-            _components,
-            design["kernels"],
-            log_weights.reshape(-1, *log_weights.shape[2:]),
-            draws["kernel_coef"].reshape(log_weights.size, -1).T,
-            CompletingPredictor(design, draws, _unit_weights),
-        )
+        return EnrichedPredictor(design, draws)
 
     @staticmethod
     def _overflow(design: Plain, draws: Arrays) -> dict[str, float]:
@@ -143,27 +136,3 @@ def _gate(design: Plain, statistics: Floats, rows: Rows, _: Floats) -> Block:
     shape = len(kernels["numeric"]), kernels["n_levels"], design["max_subclusters"]
     masses = design["concentration"], design["covariate_concentration"]
     return EnrichedGate(rows, statistics, *shape, KERNEL_PRIOR, *masses)
-
-
-def _statistics(kernels: Plain, X: Floats) -> Floats:
-    """The kernels' sufficient statistics, which are 0 where a cell is missing."""
-    Z = (X[:, kernels["numeric"]] - kernels["location"]) / kernels["scale"]
-    powers = np.nan_to_num(np.stack([~np.isnan(Z), Z, Z * Z], axis=2)).reshape(len(X), -1)
-    levels = zip(kernels["categorical"], kernels["n_levels"], strict=True)
-    return np.hstack([powers, *(X[:, [j]] == np.arange(count) for j, count in levels)])
-
-
-def _unit_weights(values: Floats) -> Floats:
-    return np.ones((1, 1, 1))
-
-
-def _components(
-    kernels: Plain, log_weights: Floats, coef: Floats, atoms: CompletingPredictor, X: Floats
-) -> Components:
-    statistics = _statistics(kernels, X)
-    weights = np.empty((len(X), *log_weights.shape[:2]))
-    step = max(1, 2**20 // log_weights.size)  # there are many more kernels than components
-    for start in range(0, len(X), step):
-        joint = (statistics[start : start + step] @ coef).reshape(-1, *log_weights.shape)
-        weights[start : start + step] = softmax(joint + log_weights, axis=(2, 3)).sum(axis=3)
-    return weights, *atoms(X)[1:]

@@ -169,3 +169,28 @@ def test_a_base_at_every_row(rng):
 def test_bad_parameters_are_named(model, message, rng):
     with pytest.raises(ValueError, match=message):
         model.fit(*switching(rng, 301))
+
+
+@pytest.mark.parametrize("atoms", ["linear", "gp"])
+def test_enriched_atoms_take_a_missing_cell_from_their_kernels(atoms, rng):
+    X = rng.uniform(-3, 3, (300, 1))
+    model = EnrichedDPRegressor(atoms=atoms, **RUN).fit(X, rng.normal(np.abs(X[:, 0]), 0.1))
+    found = np.ravel(model.predict([[np.nan]], return_std=True))
+    assert found == pytest.approx([1.5, 0.87], abs=0.2)
+
+
+@pytest.mark.parametrize("weight_features", [None, [0, 1, 2]])
+def test_enriched_predictions_average_over_missing_cells(weight_features, rng):
+    """The first column tells how the two categories and the last column are distributed."""
+    side = rng.integers(2, size=600)
+    three = np.where(rng.random(600) < 0.9, side, 2)
+    X = np.c_[rng.normal(6 * side), three, rng.random(600) < 0.8, rng.normal(size=600)]
+    y = rng.normal(np.take([0, 2, -3], three) + 2 * X[:, 2] + (2 * side - 1) * X[:, 3], 0.2)
+    model = EnrichedDPRegressor(
+        categorical_features=[1, 2], weight_features=weight_features, y_transform=None, **RUN
+    ).fit(X, y)
+    rows = np.array([[0, np.nan, np.nan, np.nan], [6, np.nan, np.nan, np.nan], [6, 1, 1, 1]])
+    mean, sd = model.predict(rows, return_std=True)
+    assert mean == pytest.approx([y[side == 0].mean(), y[side == 1].mean(), 5], abs=0.35)
+    assert sd == pytest.approx([y[side == 0].std(), y[side == 1].std(), 0.2], abs=0.3)
+    assert model.predict(rows[1:2]) == pytest.approx(mean[1])
