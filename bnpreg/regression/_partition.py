@@ -215,7 +215,7 @@ def _sampler(
         concentration=concentration,
         concentration_prior=prior,
         uniform_cohesion=design["uniform_cohesion"],
-        draws_weights=bool(views),
+        draws_weights=bool(views) and not design["uniform_cohesion"],  # only a DP has weights
         jump=SplitMerge(len(responses[0]), design["n_splits"]) if design["n_splits"] else None,
     )
     sampler.variable("normal_scores", view, record=True, dtype=bool)

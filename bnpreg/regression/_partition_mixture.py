@@ -1,5 +1,7 @@
 """The mixture that each draw of a product partition model gives a new row."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,11 +49,22 @@ class PartitionMixture:
                 done, out = out[:, :start], np.zeros((*out.shape[:3], self.room))
                 out[:, :start, :, : done.shape[3]] = done
             else:
+                if "coefficient_variances" in self.draws:
+                    self._widen_new_cluster(out[2, tile], arguments[1])
                 start = tile.stop
         weights, means, sds = out[..., :most]
         return weights, means, sds
 
-    def _arguments(self, X: Floats, width: int) -> tuple[NDArray[np.generic] | None, ...]:
+    def _widen_new_cluster(self, sds: Floats, regressors: NDArray[np.float32]) -> None:
+        """Unknown slopes add τ_j² x_j², and a draw's variance holds only the mean, τ_j²."""
+        excess = np.nan_to_num(regressors[..., : len(sds)].astype(float) ** 2 - 1)
+        by_view = self.draws["coefficient_variances"][:, 1:] @ excess
+        rows, draws = np.indices(sds.shape[:2], sparse=True)
+        views = self.draws["normal_scores"].astype(np.intp)
+        last = rows, draws, np.count_nonzero(sds, axis=2) - 1
+        sds[last] = np.sqrt(sds[last] ** 2 + by_view[views, draws, rows])
+
+    def _arguments(self, X: Floats, width: int) -> tuple[Any, ...]:
         design, draws = self.design, self.draws
         similar = [X[:, :0]]
         extra = None

@@ -133,3 +133,19 @@ def test_similarities_that_compare_rows_have_limits(rng):
         model.fit(rng.normal(size=(20_001, 1)), rng.normal(size=20_001))
     with pytest.raises(ValueError, match="sample_weight"):
         model.fit(*simulate(20), sample_weight=np.full(20, 0.5))
+
+
+def test_a_new_clusters_variance_grows_with_the_square_of_x(rng):
+    X = np.linspace(-1, 1, 100)[:, None]
+    model = VDLRegRegressor(relevance=0.8, standardize=False, y_transform=None, **SHORT)
+    model.fit(X, rng.normal(np.abs(X[:, 0]), 0.1))
+    sds = model.predict_distribution(X.std() * np.c_[[0, 3]]).components()[2]
+    last = np.count_nonzero(sds, axis=2, keepdims=True) - 1
+    centre, far = np.take_along_axis(sds, last, axis=2)[..., 0] ** 2
+    assert_allclose(far - centre, 9 * model.draws_["coefficient_variances"][..., 1].ravel(), 1e-3)
+
+
+def test_uniform_cohesion_weighs_clusters_equally(rng):
+    model = PPMxRegressor(cohesion="uniform", **SHORT).fit(*curve(rng, 40, 2)[:2])
+    weights = model.draws_["weights"]
+    assert_allclose(weights, (weights > 0) / np.count_nonzero(weights, axis=2, keepdims=True))
