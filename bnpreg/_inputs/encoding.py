@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from bnpreg._inputs.columns import read_columns
+from bnpreg._inputs.columns import as_labels, read_columns
 from bnpreg._inputs.doubly_censored import log_intervals, read_times
 from bnpreg._inputs.intervals import is_survival, response_intervals
 from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
@@ -94,8 +94,11 @@ def encode_training(
     return encoding, data, weights
 
 
-def encode_rows(encoding: Plain, X: Any, owner: str) -> Floats:
-    """Encode a table to predict from; `owner` names the estimator in messages."""
+def encode_rows(encoding: Plain, X: Any, owner: str, group: int | None = None) -> Floats:
+    """Encode a table to predict from; `owner` names the estimator in messages.
+
+    An unseen level counts as missing, but in column `group` it gets the first unused code.
+    """
     columns, names = read_columns(X)
     if encoding["named"] and names is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
@@ -105,6 +108,12 @@ def encode_rows(encoding: Plain, X: Any, owner: str) -> Floats:
         warn(message)
     check_columns(encoding["table"], encoding["named"], names, len(columns), owner)
     encoded = encode_table(encoding["table"], columns)
+    if group is not None:
+        labels = as_labels(columns[group], encoding["table"]["names"][group])
+        given = np.array([value is not None for value in labels.values])[labels.codes]
+        encoded[given & np.isnan(encoded[:, group]), group] = len(
+            encoding["table"]["levels"][group]
+        )
     for j, scores in encoding["scores"].items():
         seen = ~np.isnan(encoded[:, j])
         encoded[seen, j] = scores[encoded[seen, j].astype(np.intp)]

@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._inputs import Training, select_columns
+from bnpreg._inputs.encoding import encode_rows
 from bnpreg._samplers.blocked import Expert, Rows, as_columns
 from bnpreg._samplers.experts.tilewise_linear import TilewiseLinearExpert
 from bnpreg._samplers.gates.grouped import GroupedSampler, GroupGate
@@ -173,14 +175,13 @@ class GroupedRegressor(MixtureRegressor):
         start = partial(cls._start, design, rows, gate)
         return GroupedSampler(responses, expert, gate, start, rows.positions)
 
+    def _encode(self, X: Any) -> Floats:
+        check_is_fitted(self, "draws_")
+        return encode_rows(self._encoding, X, type(self).__name__, self._design["column"])
+
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         return GroupComponents(design, draws)
-
-    def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
-        if design["n_own"]:
-            return GroupComponents(design, draws, by_label=True)
-        return self._predictor(design, draws)
 
     def _labelled_predictor(self, design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         if not design["n_own"]:

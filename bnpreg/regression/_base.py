@@ -293,7 +293,8 @@ class MixtureRegressor(DistributionRegressor):
         Parameters
         ----------
         X : array-like or dataframe of shape (n_samples, n_features)
-            Any cell may be missing. A category not seen in training counts as missing.
+            Any cell may be missing. A category not seen in training counts as missing,
+            except that a grouped model takes it for a new group.
 
         Returns
         -------

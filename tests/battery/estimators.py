@@ -124,6 +124,8 @@ class EstimatorBattery:
         assert fitted.predict_density(rows).shape == (len(rows), len(fitted.y_grid_))
 
     def test_an_unseen_category_is_missing(self, fitted, rows):
+        if fitted._group_columns():
+            pytest.skip("the category is the group, so an unseen one is a new group")
         assert_array_equal(fitted.predict(rows.fillna({"g": "east"})), fitted.predict(rows))
 
     def test_far_rows_stay_finite_and_warn(self, fitted, rows):

@@ -128,3 +128,18 @@ def test_bad_settings_are_refused(model, message, rng):
     X = studies(["a", "b"] * 500).assign(empty=np.nan, id=np.arange(1000))
     with pytest.raises(ValueError, match=message):
         model.fit(X, rng.normal(size=1000))
+
+
+@pytest.mark.parametrize("n_groups", [3, 30])
+@pytest.mark.parametrize("model", [*SHARING, grouped.StochasticOrderRegressor()], ids=repr)
+def test_a_missing_group_is_one_of_the_known_ones(model, n_groups, rng):
+    group = np.r_[np.arange(n_groups), rng.geometric(0.4, 200).clip(1, n_groups) - 1]
+    model = clone(model).set_params(group="study", y_transform=None, **TINY | {"n_draws": 20})
+    model.fit(studies(group), rng.normal(3 * group))
+    rows, grid = studies([*range(n_groups), None, 99]), np.linspace(-5, 3 * n_groups, 50)
+    *known, missing, new = model.predict_distribution(rows).survival(grid)
+    expected = np.average(known, axis=0, weights=np.bincount(group))
+    assert_allclose(missing, expected, atol=1e-5 if n_groups == 3 else 0.01)
+    assert_allclose(model.predict_labelled(rows).survival(grid)[-2], expected, atol=1e-5)
+    if not isinstance(model, grouped.StochasticOrderRegressor):
+        assert np.abs(new - missing).max() > 1e-3
