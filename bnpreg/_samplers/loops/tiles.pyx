@@ -8,19 +8,36 @@ from bnpreg._samplers.loops.tiles cimport GRAIN, GRAM_GRAIN, TILE, TileLoops
 include "elementary.pxi"
 
 
+cdef extern from *:
+    """
+    typedef double doubles __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+    static const doubles zeros = {0};
+    """
+    # One register of doubles: compilers keep arrays of plain accumulators in memory.
+    ctypedef double doubles
+    const doubles zeros
+
+cdef enum:
+    LANES = VECTOR_BYTES // 8
+    REGISTERS = GRAIN // LANES
+    GRAM_REGISTERS = GRAM_GRAIN // LANES
+    LINES = 4  # of a Gram matrix at a time
+
+
 cdef void linear(const double* coef, Py_ssize_t coef_stride, const double* features,
                  Py_ssize_t stride, Py_ssize_t d, Py_ssize_t width, double* out) noexcept nogil:
-    cdef double total[GRAIN]
-    cdef Py_ssize_t grain, start, i, j
+    cdef doubles total[REGISTERS]
+    cdef const doubles* x
+    cdef Py_ssize_t grain, i, j
     for grain in range(width // GRAIN):
-        start = grain * GRAIN
-        for i in range(GRAIN):
-            total[i] = 0
+        for i in range(REGISTERS):
+            total[i] = zeros
         for j in range(d):
-            for i in range(GRAIN):
-                total[i] += coef[j * coef_stride] * features[j * stride + start + i]
-        for i in range(GRAIN):
-            out[start + i] = total[i]
+            x = <const doubles*>(features + j * stride + grain * GRAIN)
+            for i in range(REGISTERS):
+                total[i] += coef[j * coef_stride] * x[i]
+        for i in range(REGISTERS):
+            (<doubles*>(out + grain * GRAIN))[i] = total[i]
 
 
 cdef void add_normal(const double* y, const double* mean, double variance,
@@ -60,36 +77,25 @@ cdef void draw_labels(double* log_w, Py_ssize_t n_components, const double* unif
 
 cdef void add_gram(const double* vectors, Py_ssize_t n_vectors, Py_ssize_t d,
                    double* gram) noexcept nogil:
-    # Four lines at a time fit the sixteen registers of every variant.
-    cdef double first[GRAM_GRAIN]
-    cdef double second[GRAM_GRAIN]
-    cdef double third[GRAM_GRAIN]
-    cdef double fourth[GRAM_GRAIN]
+    cdef doubles total[LINES][GRAM_REGISTERS]
     cdef const double* v
-    cdef double* corner
-    cdef Py_ssize_t a, b, block, i, _row
-    for a in range(0, d, 4):
+    cdef Py_ssize_t a, b, band, block, line, i, _row
+    for band in range(d // LINES):
+        a = band * LINES
         for block in range(a // GRAM_GRAIN + 1):
             b = block * GRAM_GRAIN
-            corner = gram + a * d + b
-            for i in range(GRAM_GRAIN):
-                first[i] = second[i] = third[i] = fourth[i] = 0
+            for line in range(LINES):
+                for i in range(GRAM_REGISTERS):
+                    total[line][i] = zeros
             v = vectors
             for _row in range(n_vectors):
-                for i in range(GRAM_GRAIN):
-                    first[i] += v[a] * v[b + i]
-                    second[i] += v[a + 1] * v[b + i]
-                    third[i] += v[a + 2] * v[b + i]
-                    fourth[i] += v[a + 3] * v[b + i]
+                for line in range(LINES):
+                    for i in range(GRAM_REGISTERS):
+                        total[line][i] += v[a + line] * (<const doubles*>(v + b))[i]
                 v += d
-            for i in range(GRAM_GRAIN):
-                corner[i] += first[i]
-            for i in range(GRAM_GRAIN):
-                corner[d + i] += second[i]
-            for i in range(GRAM_GRAIN):
-                corner[2 * d + i] += third[i]
-            for i in range(GRAM_GRAIN):
-                corner[3 * d + i] += fourth[i]
+            for line in range(LINES):
+                for i in range(GRAM_REGISTERS):
+                    (<doubles*>(gram + (a + line) * d + b))[i] += total[line][i]
 
 
 cdef TileLoops loops = TileLoops(linear, add_normal, draw_labels, add_gram)
