@@ -52,7 +52,7 @@ class Comparison:
                 np.bincount(arm, minlength=size)
                 for arm in np.split(self.clusters[d], [self.n_history])
             )
-            [chances] = self._membership(d, slice(self.n_history), 1.0 * history[None])
+            [chances] = self._membership(d, slice(self.n_history), history[None].astype(float))
             total += (trial / history.clip(1)) @ chances
         return total / total.sum()
 

@@ -41,7 +41,8 @@ def learn_features(data: Training, rng: np.random.Generator) -> Plain:
     varying = np.array([table.shape[1] > 1 for table in tables])
     local = _screen(data, varying, rng)
     terms = np.array(
-        [term for j in np.flatnonzero(local) for term in _terms(j, data, tables[j])], np.intp
+        [term for j in np.flatnonzero(local).tolist() for term in _terms(j, data, tables[j])],
+        np.intp,
     ).reshape(-1, 3)
     design = {"ranks": tables, "n_levels": data.n_levels, "local": local, "terms": terms}
     design["working_model"] = fit_working_model(expand(design, data.X))

@@ -59,7 +59,7 @@ class PartitionMixture:
         """Unknown slopes add τ_j² x_j², and a draw's variance holds only the mean, τ_j²."""
         excess = np.nan_to_num(regressors[..., : len(sds)].astype(float) ** 2 - 1)
         by_view = self.draws["coefficient_variances"][:, 1:] @ excess
-        rows, draws = np.indices(sds.shape[:2], sparse=True)
+        rows, draws = np.arange(len(sds))[:, None], np.arange(sds.shape[1])
         views = self.draws["normal_scores"].astype(np.intp)
         last = rows, draws, np.count_nonzero(sds, axis=2) - 1
         sds[last] = np.sqrt(sds[last] ** 2 + by_view[views, draws, rows])

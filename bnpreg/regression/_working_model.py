@@ -35,7 +35,7 @@ def fit_working_model(A: Floats) -> Plain:
     work = np.sum(missing.sum(axis=1) ** 3.0) / 2
     for _ in range(int(np.clip(MAX_WORK / work, 2, MAX_STEPS)) if work else 0):
         filled, lost, previous = Z.copy(), np.zeros((d, d)), covariance
-        complete(filled, center, np.ones(d), np.linalg.inv(covariance), lost)
+        complete(filled, center, np.ones(d), np.linalg.inv(covariance).astype(float), lost)
         center, covariance = maximize(filled, lost + np.tril(lost, -1).T)
         if np.abs(covariance - previous).max() < TOLERANCE:
             break

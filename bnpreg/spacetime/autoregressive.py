@@ -42,7 +42,7 @@ class AutoregressiveDDP(BaseEstimator):
     lags_ : ndarray of int
         The lags, in increasing order.
     n_covariates_ : int
-    history_ : ndarray of shape (max(lags_),)
+    history_ : ndarray of shape (longest lag,)
         The end of the series, from which forecasts start by default.
 
     Examples
