@@ -5,10 +5,10 @@ of the draws fill the cells at random from the working model instead.
 """
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from bnpreg._typing import Floats, Plain
-from bnpreg.regression._gated_features import LEVEL, RANK, expand
+from bnpreg.regression._gated_features import LEVEL, MAX_VALUES, RANK, expand
 from bnpreg.regression._ranks import levels_at, values_at
 from bnpreg.regression._working_model import fill, perturbations
 
@@ -63,7 +63,9 @@ def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
     """Completed copies of X, of shape (draws, rows, columns): one per row of `noise`."""
     model, p = design["working_model"], X.shape[1]
     A = expand(design, X)
-    A = fill(model, A) + perturbations(model, A, noise[:, p:]).transpose(1, 0, 2)
+    means, shifts = fill(model, A), perturbations(model, A, noise[:, p:]).transpose(1, 0, 2)
+    variances = np.square(perturbations(model, A, np.eye(A.shape[1]))).sum(axis=1)
+    A = means + shifts
     columns, kinds, details = design["terms"].T
     copies = np.repeat(X[None], len(noise), axis=0)
     for j in np.flatnonzero(np.isnan(X).any(axis=0)).tolist():
@@ -75,10 +77,16 @@ def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
             values = details[levels][A[..., levels].argmax(axis=2)]
         elif len(levels):
             values = np.where(A[..., levels[0]] > 0.5, *table[0])
-        elif design["n_levels"][j]:
-            values = levels_at(table, ndtr(noise[:, j, None]))
         else:
-            rank = A[..., own & (kinds == RANK)][..., 0] if own.any() else ndtr(noise[:, j, None])
-            values = values_at(table, rank)
+            score = noise[:, j, None]
+            if own.any():
+                # A normal rank would pass 0 or 1, and give the column's most extreme value, in
+                # 8% of draws. This one has the same mean, and is uniform if the row says nothing.
+                [t] = np.flatnonzero(own & (kinds == RANK))
+                stretch = np.sqrt(1 + variances[:, t] / model["scale"][t] ** 2)
+                score = stretch * ndtri(means[:, t].clip(1e-3, 1 - 1e-3))
+                score = score + shifts[..., t] / model["scale"][t]
+            stepped = design["n_levels"][j] or table.shape[1] <= MAX_VALUES
+            values = (levels_at if stepped else values_at)(table, ndtr(score))
         copies[..., j] = np.where(np.isnan(X[:, j]), values, X[:, j])
     return copies

@@ -125,6 +125,15 @@ def test_half_of_a_block_of_gaps_is_a_new_pattern(rng):
     assert spread == pytest.approx([2.02, 2.02, 2.84], rel=0.2)
 
 
+def test_rare_gaps_are_filled_as_their_columns_are_distributed(rng):
+    X = np.c_[rng.random(1000) < 0.04, rng.lognormal(size=1000)]
+    y = rng.normal(10 * X[:, 0] + X[:, 1], 0.3)
+    run = {"n_chains": 1, "n_warmup": 60, "n_draws": 400, "thin": 1, "random_state": 0}
+    model = ConditionalDensityRegressor(y_transform=None, **run).fit(X, y)
+    dist = model.predict_distribution([[np.nan, 1], [0, np.nan]])
+    assert dist.sf([2.5, 12]) == pytest.approx([0.04, 0.006], abs=0.02)
+
+
 def test_levels_are_drawn_at_their_rates():
     column = np.repeat([0.0, 1, 3], [48, 4, 48])
     drawn = levels_at(learn_ranks(column), (np.arange(100) + 0.5) / 100)
