@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from bnpreg._inputs.scaling import fences, tame_moments
-from bnpreg._inputs.ties import discrete_support, is_crowded_end, recording_step
+from bnpreg._inputs.ties import discrete_support, is_coarse_at_mode, is_crowded_end, recording_step
 from bnpreg._inputs.training import Training
 from bnpreg._inputs.warp import Warp
 from bnpreg._inputs.warp_choice import choose_warp
@@ -207,7 +207,8 @@ def _learn_recording(
         # Untied values stay exact where that makes no difference, since they sample faster.
         rounded = step > FINE * spread and n_repeats >= counts.sum() / 4
         celled, plausible = None if rounded else values[counts > 1], n_repeats >= 5
-    coarse = plausible and may_round and len(values) > 1 and step > COARSE * spread
+    coarse = plausible and may_round and len(values) > 1
+    coarse = coarse and (step > COARSE * spread or is_coarse_at_mode(values, counts, step))
     support = discrete_support(values, counts, step, bounds) if coarse else None
     return {"step": step, "celled": celled, "support": support}
 

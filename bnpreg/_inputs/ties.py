@@ -50,6 +50,15 @@ def discrete_support(
     return np.clip(support, floor, bounds[1])
 
 
+def is_coarse_at_mode(values: Floats, counts: Ints, step: float) -> bool:
+    """Whether the commonest value and a neighbour each hold a tenth of the rows, as in counts.
+
+    A long tail can make such a step look fine beside the standard deviation.
+    """
+    near = np.abs(values - values[counts.argmax()]) < 1.001 * step
+    return bool(np.count_nonzero(counts[near] >= max(5, 0.1 * counts.sum())) > 1)
+
+
 def is_crowded_end(counts: Ints) -> bool:
     """Whether the first value is a pile at the end of the scale, such as many zeros."""
     return bool(

@@ -110,6 +110,13 @@ def test_the_step_of_counts_survives_a_stray_value(step, rng):
     assert_allclose(rules["support"][:12], step * np.arange(12))
 
 
+def test_counts_with_a_long_tail_are_discrete_but_a_pile_of_zeros_is_not(rng):
+    counts = rng.poisson(rng.lognormal(0.5, 1.5, 500))
+    assert counts.std() > 8
+    assert_array_equal(encode(counts)[0]["support"][:50], np.arange(50))
+    assert encode(rng.poisson(40, 500) * (rng.random(500) < 0.5))[0]["support"] is None
+
+
 def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
     y = np.round(70 + 14 * rng.normal(size=300))
     rules, data = encode(y)
