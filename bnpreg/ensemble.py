@@ -204,9 +204,15 @@ def stacking_weights(log_scores: Floats, counts: Floats) -> Floats:
 
 def _default_members(shared: Plain) -> list[tuple[str, Any]]:
     """Long chains suit smooth signals; many sharply bounded components suit local ones."""
-    smooth = ConditionalDensityRegressor(n_warmup=600, thin=5, **shared)
+    smooth = ConditionalDensityRegressor(n_warmup=600, n_draws=50, thin=5, **shared)
     local = ConditionalDensityRegressor(
-        max_components=48, concentration=100.0, gate_scale=40.0, deviation_scale=1.0, **shared
+        n_warmup=200,
+        n_draws=50,
+        max_components=48,
+        concentration=100.0,
+        gate_scale=40.0,
+        deviation_scale=1.0,
+        **shared,
     )
     return [("smooth", smooth), ("local", local)]
 

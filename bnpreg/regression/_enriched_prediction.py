@@ -41,7 +41,7 @@ class EnrichedPredictor:
     def __call__(self, X: Floats) -> Components:
         weights, means, sds = np.empty((3, len(X), *self.log_weights.shape[:2]))
         missing = np.isnan(X[:, self.source]) & self.has_kernel
-        gapped, terms = missing.any(axis=1), np.flatnonzero(missing.any(axis=0))
+        gapped, terms = missing.sum(axis=1) > 0, np.flatnonzero(missing.any(axis=0))
         if not gapped.all():
             _, means[~gapped], sds[~gapped] = self.completing(X[~gapped])
         moments = self._moments(terms)

@@ -70,7 +70,9 @@ def learn_design(model: Any, data: Training, rng: np.random.Generator) -> Plain:
 
 def run_lengths(data: Training) -> dict[str, int]:
     """On a long table the draws of one chain differ little, so fewer sweeps lose nothing."""
-    return {"n_warmup": 120, "thin": 1} if len(data.y) > 30_000 else {}
+    if len(data.y) > 30_000:
+        return {"n_warmup": 120, "n_draws": 50, "thin": 1}
+    return {"n_warmup": 150, "n_draws": 40, "thin": 2}
 
 
 def sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:

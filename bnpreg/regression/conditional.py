@@ -86,6 +86,7 @@ class ConditionalDensityRegressor(_gated.GatedPriors, _joint.JointPriors, Mixtur
     """
 
     n_warmup: int | str = "auto"
+    n_draws: int | str = "auto"
     thin: int | str = "auto"
     likelihood: str = "conditional"
     concentration: float | None = None
