@@ -1,6 +1,6 @@
 # Branch-free elementary functions, which vectorise where calls to libm would not.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 
@@ -21,7 +21,7 @@ cdef inline double vector_exp(double x) noexcept nogil:
     cdef double high = ((1.0 / 40320 + r * (1.0 / 362880))
                         + r2 * (1.0 / 3628800 + r * (1.0 / 39916800)))
     cdef double power
-    cdef int64_t bits
+    cdef uint64_t bits  # the shift overflows, which is undefined for a signed type
     memcpy(&bits, &shifted, 8)
     bits = (bits + 1023) << 52
     memcpy(&power, &bits, 8)
@@ -34,7 +34,7 @@ cdef inline float vector_expf(float x) noexcept nogil:
     cdef float shifted = x * <float>1.44269504 + <float>12582912.0
     cdef float r = x - (shifted - <float>12582912.0) * <float>0.693147181
     cdef float power
-    cdef int32_t bits
+    cdef uint32_t bits
     memcpy(&bits, &shifted, 4)
     bits = (bits + 127) << 23
     memcpy(&power, &bits, 4)
@@ -50,7 +50,7 @@ cdef inline double vector_log(double x) noexcept nogil:
     memcpy(&bits, &x, 8)
     # Split x into 2^e * m with m between sqrt(1/2) and sqrt(2).
     bits = bits - 0x3FE6A09E667F3BCDLL + 0x3FF0000000000000LL
-    exponent_bits = <int64_t>(<unsigned long long>bits >> 52) | 0x4330000000000000LL
+    exponent_bits = <int64_t>(<uint64_t>bits >> 52) | 0x4330000000000000LL
     bits = (bits & 0x000FFFFFFFFFFFFFLL) + 0x3FE6A09E667F3BCDLL
     memcpy(&mantissa, &bits, 8)
     memcpy(&exponent, &exponent_bits, 8)
