@@ -12,6 +12,8 @@ from bnpreg._typing import Components, Floats
 from bnpreg.distribution._base import TILE_FLOATS, Distribution, read_points
 from bnpreg.distribution._normal import LOG_2PI, TYPICAL_COMPONENTS, NormalMixture
 
+CACHED_FLOATS = 2**15
+
 
 class VectorNormalMixture:
     """The joint distributions of q responses for n rows, averaged over posterior draws.
@@ -147,22 +149,29 @@ def _factor(covariances: Floats) -> Floats:
 
 
 def _log_density(weights: Floats, means: Floats, covariances: Floats, y: Floats) -> Floats:
-    factor = _factor(covariances)
     n_draws, q = means.shape[1], means.shape[3]
-    peaks = np.log(weights / n_draws) - q * LOG_2PI / 2
-    peaks = peaks - np.log(factor.diagonal(axis1=3, axis2=4)).sum(axis=3)
+    # Much of a draw is padding. What is left gets one axis, innermost in memory.
+    weights = np.broadcast_to(weights, means.shape[:3])
+    used = (weights != 0).any(axis=0)
+    covariances = np.broadcast_arrays(covariances, used[None, ..., None, None])[0]
+    factor = _factor(covariances[:, used])
+    peaks = np.log(weights[:, used] / n_draws, order="C") - q * LOG_2PI / 2
+    peaks -= np.log(factor.diagonal(axis1=2, axis2=3)).sum(axis=2)
+    factor, means = factor.transpose(2, 3, 0, 1).copy(), means[:, used].transpose(2, 0, 1).copy()
     result = np.empty(y.shape[:2])
-    step = max(1, TILE_FLOATS // means.size)
+    step = max(1, CACHED_FLOATS // means.size)
     for start in range(0, y.shape[1], step):
-        points = y[:, start : start + step].T[..., None, None]  # (q, points, rows, 1, 1)
-        scores: list[Floats] = []
-        for j in range(q):
-            explained = sum(factor[..., j, i] * scores[i] for i in range(j))
-            error = points[j] - means[..., j] - explained
-            scores.append((error / factor[..., j, j]).clip(-1e150, 1e150))
-        terms = peaks - sum(z * z for z in scores) / 2
-        top = terms.max(axis=(2, 3))
-        total = np.exp(terms - top[..., None, None]).sum(axis=(2, 3))
+        scores = np.subtract(y[:, start : start + step].T[..., None], means[:, None], order="C")
+        for j, score in enumerate(scores):  # (points, rows, components)
+            for i in range(j):
+                score -= factor[j, i] * scores[i]
+            score /= factor[j, j]
+            score.clip(-1e150, 1e150, out=score)
+        terms = peaks - 0.5 * np.einsum("j...,j...->...", scores, scores)
+        top = terms.max(axis=2)
+        terms -= top[..., None]
+        # Terms this small add nothing, and underflow is slow.
+        total = np.exp(terms.clip(-100, 0, out=terms), out=terms).sum(axis=2)
         result[:, start : start + step] = (top + np.log(total)).T
     return result
 
