@@ -17,7 +17,7 @@ import warnings
 from functools import cache, partial
 from time import process_time
 
-import matplotlib.pyplot  # noqa: F401  (loaded here, so that no plot is charged for it)
+import arviz_stats.base  # noqa: F401  (loaded here, so that no call is charged for it)
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -34,7 +34,9 @@ REPEAT_SECONDS = 0.3
 GRID, LEVELS = np.linspace(-4, 4, 100), np.arange(1, 100) / 100
 
 DEFAULT = "ConditionalDensityRegressor"
+GROUPS = list("NESW")
 STICKS = "probit", "logit", "geometric", "copula", "kernel", "local", "order"
+SHARING = [name for name in grouped.__all__ if name != "StochasticOrderRegressor"]
 REGRESSORS = {
     DEFAULT: bnpreg.ConditionalDensityRegressor(),
     f"{DEFAULT} (joint)": bnpreg.ConditionalDensityRegressor(likelihood="joint"),
@@ -44,7 +46,8 @@ REGRESSORS = {
     **{f"StickBreakingRegressor ({w})": bnpreg.StickBreakingRegressor(weights=w) for w in STICKS},
     "WeightedMixtureRegressor": bnpreg.WeightedMixtureRegressor(),
     "EnrichedDPRegressor": bnpreg.EnrichedDPRegressor(),
-    **{name: getattr(grouped, name)(group="group") for name in grouped.__all__},
+    **{name: getattr(grouped, name)(group="group") for name in SHARING},
+    "StochasticOrderRegressor": grouped.StochasticOrderRegressor(group="group", order=GROUPS),
     "DynamicDDPRegressor": spacetime.DynamicDDPRegressor(time="year"),
     "StackingDensityRegressor": bnpreg.StackingDensityRegressor(),
     "BARTRegressor": bnpreg.baselines.BARTRegressor(),
@@ -58,7 +61,7 @@ def table(n, seed=0):
     X = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("abcd"))
     group, year = rng.integers(4, size=n), rng.integers(20, size=n)
     y = np.sin(2 * X.a) + X.b * rng.choice([0.2, 1], n) + group / 3 + year / 20 - 1
-    X = X.mask(rng.random(X.shape) < 0.1).assign(year=year, group=np.array(list("NESW"))[group])
+    X = X.mask(rng.random(X.shape) < 0.1).assign(year=year, group=np.array(GROUPS)[group])
     return X, y.to_numpy() + rng.normal(0, 0.3, n)
 
 
@@ -348,6 +351,7 @@ def report_imports():
         "from bnpreg import LDDPRegressor",
         f"from bnpreg import {DEFAULT}",
         "from bnpreg import *",
+        "from bnpreg import *; import arviz_stats.base",
     ):
         run = partial(subprocess.run, [sys.executable, "-c", statement], check=True)
         print(f"| `{statement}` | {1e3 * min(seconds(run, children) for _ in range(3)):.0f} |")
