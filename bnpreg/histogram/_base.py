@@ -55,7 +55,7 @@ class HistogramEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):
         return float(self.score_samples(X).sum())
 
     def sample_posterior(self, n_draws: int = 1000, random_state: Any = None) -> Floats:
-        """Draw histograms from the posterior, of shape (n_draws, *bin_shape)."""
+        """Draw histograms from the posterior, of shape ``(n_draws, *bin_shape)``."""
         check_scalar(n_draws, "n_draws", Integral, min_val=1)
         draws = _posterior.draw(*self._fitted(), n_draws, as_rng(random_state))
         return draws.reshape(n_draws, *self.mean_.shape)

@@ -47,7 +47,7 @@ class Prior:
         return float(np.exp(self.log_moment(powers)))
 
     def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
-        """Draw histograms, of shape (size, *bin_shape)."""
+        """Draw histograms, of shape ``(size, *bin_shape)``."""
         check_scalar(size, "size", Integral, min_val=1)
         chain = Chain(self.generator.rates)
         draws = draw(chain, np.zeros(chain.n_bins, np.intp), {}, size, as_rng(random_state))
