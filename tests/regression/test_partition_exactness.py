@@ -252,8 +252,9 @@ def test_default_vdlreg_projects_missing_cells_out(variant):
         centre = members.sum(axis=0) / (1 - rho) / precision
         slopes = draw["slopes"][k]
         inflation = (1 - rho + 1 / precision) * slopes**2 @ np.isnan(row)
-        return draw["means"][k] + np.nansum(slopes * (row - centre)), draw["variances"][
-            k
-        ] + inflation
+        if len(members) == 0:  # its slopes are unknown, and the draw allows for x² = 1
+            inflation += np.nansum(draw["coefficient_variances"][1:] * (row**2 - 1))
+        mean = draw["means"][k] + np.nansum(slopes * (row - centre))
+        return mean, draw["variances"][k] + inflation
 
     assert_predicts(model, table, NEW[:, :2], moments)
