@@ -152,7 +152,7 @@ def column(values):
 BAD_TABLES = {
     "infinity": (column([1, np.inf]), "'bad' of X contains infinity"),
     "huge": (column([1, 1e200]), "'bad' of X contains infinity or a value beyond"),
-    "huge integer": (column([1, 10**400]), "'bad'"),
+    "huge integer": (column(pd.Series([1, 10**400], dtype=object)), "'bad'"),
     "complex": (column([1j, 2]), "Complex data not supported.*'bad'"),
     "dates": (column(pd.date_range("2020", periods=3)), "'bad' holds dates.*Convert"),
     "date objects": (column([datetime.date(2020, 1, 1)] * 2), "'bad' holds dates"),
