@@ -303,7 +303,8 @@ class EstimatorBattery:
         weighted = self.full().fit(X, y, sample_weight=weights).predict(X)
         repeated = self.full(random_state=1).fit(X.iloc[rows], y[rows]).predict(X)
         assert np.abs(weighted - repeated).mean() < 0.3 * NOISE
-        assert np.mean(weighted - tables.signal(X)) > 0.3 * NOISE
+        # Weighted, since a flexible model follows the light rows too. The residuals give 0.45.
+        assert np.average(weighted - tables.signal(X), weights=weights) > 0.3 * NOISE
 
     @pytest.mark.slow
     @pytest.mark.parametrize("case", ["wild x", "wild y", "duplicate column", "constant column"])
