@@ -70,9 +70,10 @@ def learn_design(model: Any, data: Training, rng: np.random.Generator) -> Plain:
 
 def run_lengths(data: Training) -> dict[str, int]:
     """On a long table the draws of one chain differ little, so fewer sweeps lose nothing."""
-    if len(data.y) > 30_000:
-        return {"n_warmup": 120, "n_draws": 50, "thin": 1}
-    return {"n_warmup": 150, "n_draws": 40, "thin": 2}
+    warmup, draws, thin = (120, 50, 1) if len(data.y) > 30_000 else (150, 40, 2)
+    # Latent times beyond censoring drift out slowly, and short chains understate survival.
+    slowdown = 3 if np.isinf(data.upper - data.lower).mean() > 0.15 else 1
+    return {"n_warmup": warmup * slowdown, "n_draws": draws, "thin": thin * slowdown}
 
 
 def sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
