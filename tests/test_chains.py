@@ -68,7 +68,10 @@ def test_an_error_in_a_chain_reaches_the_caller(n_jobs):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_does_not_wait_for_the_sweep_and_stops_the_chains(n_jobs, monkeypatch):
+def test_ctrl_c_does_not_wait_for_the_sweep_and_stops_the_chains(n_jobs, monkeypatch, request):
+    # A process that a shell starts in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, inherited))
     monkeypatch.setattr("bnpreg._chains.ROUND_SECONDS", 1e6)
     interrupted, first, workers, finished = threading.Event(), threading.Lock(), set(), []
 
