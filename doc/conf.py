@@ -50,5 +50,6 @@ def setup(app):
     app.connect("source-read", plots_as_rst)
     app.connect("autodoc-skip-member", skip_routing)
 
+
 # Docstrings inherited from scikit-learn refer to labels in its own manual.
 suppress_warnings = ["ref.ref"]
