@@ -27,20 +27,13 @@ def pilot_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Fl
 
 def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
     """Like `pilot_scores`, but in sample and for a mixture of two regressions, fitted by EM."""
-    n = len(X)
-    E = np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+    E = _small_design(X, n_levels)
     Z = Z.T[:, None] - Z.mean(axis=0)[:, None, None]  # (transforms, 1, n)
-
-    def residuals(shares: Floats) -> Floats:
-        weighted = E.T * shares[..., None, :]
-        coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
-        return Z - coef[..., 0] @ E.T
-
-    errors = residuals(np.ones_like(Z))
+    errors = _residuals(E, Z, np.ones_like(Z))
     floor = 0.01 * np.mean(errors**2, axis=2, keepdims=True)  # against collapse onto ties
     shares = np.concatenate([errors > 0, errors <= 0], axis=1) + 1e-9
     for _ in range(N_EM_STEPS):
-        squares, sizes = residuals(shares) ** 2, shares.sum(axis=2, keepdims=True)
+        squares, sizes = _residuals(E, Z, shares) ** 2, shares.sum(axis=2, keepdims=True)
         variances = np.maximum(np.sum(shares * squares, axis=2, keepdims=True) / sizes, floor)
         terms = np.log(sizes / np.sqrt(variances)) - squares / (2 * variances)
         total = np.logaddexp(terms[:, :1], terms[:, 1:])
@@ -50,20 +43,30 @@ def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> F
 
 def shape_free_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
     """Like `pilot_scores`, but in sample and for a robust regression with noise of any shape."""
-    n = len(X)
-    E = np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+    E = _small_design(X, n_levels)
     Z = (Z - Z.mean(axis=0)).T
     weights = np.ones_like(Z)
     for _ in range(N_EM_STEPS):
-        weighted = E.T * weights[:, None]
-        coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
-        errors = Z - coef[..., 0] @ E.T
+        errors = _residuals(E, Z, weights)
         squares = errors**2 + 1e-300
         weights = 1 / (1 + squares / (4 * np.median(squares, axis=1, keepdims=True)))
     # The spacings of sorted residuals give their entropy, up to a constant.
-    errors, lag = np.sort(errors), int(np.sqrt(n))
+    errors, lag = np.sort(errors), int(np.sqrt(len(X)))
     spacings = errors[:, lag:] - errors[:, :-lag] + 1e-9 * Z.std(axis=1, keepdims=True)
     return log_slopes.mean(axis=0) - np.log(spacings).mean(axis=1)
+
+
+def _small_design(X: Floats, n_levels: Ints) -> Floats:
+    """An intercept, and few enough features to be judged in sample."""
+    n = len(X)
+    return np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+
+
+def _residuals(E: Floats, Z: Floats, weights: Floats) -> Floats:
+    """Of weighted ridge regressions on E; rows are the last axis of `Z` and `weights`."""
+    weighted = E.T * weights[..., None, :]
+    coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
+    return Z - coef[..., 0] @ E.T
 
 
 def _features(X: Floats, n_levels: Ints, kept: int) -> Floats:
