@@ -4,13 +4,14 @@ from abc import ABCMeta, abstractmethod
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from bnpreg._saving import VersionedEstimator
 from bnpreg._typing import Floats
 
 
-class DistributionRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+class DistributionRegressor(RegressorMixin, VersionedEstimator, metaclass=ABCMeta):
     """A regressor whose predictions all come from `predict_distribution`; X may hold NaN."""
 
     y_grid_: Floats

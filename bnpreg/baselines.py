@@ -127,7 +127,7 @@ class BARTRegressor(DistributionRegressor):
         )
 
     def __getstate__(self) -> Plain:
-        state = dict(super().__getstate__())
+        state = super().__getstate__()
         if "model_" in state:  # it holds C++ objects
             state["model_"] = self.model_.to_json()
         return state

@@ -148,13 +148,6 @@ def test_every_kind_of_seed_repeats(seed):
     assert (first.draws_["sd"] != other.draws_["sd"]).all()
 
 
-def test_a_pickle_from_a_later_format_is_refused():
-    model = ToyRegressor().fit(*simulate(20))
-    model._format_version += 1
-    with pytest.raises(ValueError, match="Upgrade bnpreg"):
-        pickle.loads(pickle.dumps(model))
-
-
 def test_padding_adds_trailing_zeros():
     assert_array_equal(
         pad_alike([np.ones((1, 2)), np.ones((2, 1))]), [[[1, 1], [0, 0]], [[1, 0], [1, 0]]]

@@ -7,6 +7,7 @@ from battery.tables import simulate
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.linear_model import BayesianRidge, Ridge
@@ -19,7 +20,13 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from bnpreg import LDDPRegressor, metrics, predict_distribution
+from bnpreg import (
+    ConditionalDensityRegressor,
+    LDDPRegressor,
+    PPMxRegressor,
+    metrics,
+    predict_distribution,
+)
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 2))
@@ -105,3 +112,11 @@ def test_a_search_over_a_pipeline_with_pandas_output():
 def test_a_point_predictor_is_refused():
     with pytest.raises(TypeError, match="Ridge has neither"):
         predict_distribution(make_pipeline(StandardScaler(), Ridge()).fit(X, Y), X)
+
+
+@pytest.mark.parametrize("kind", [ConditionalDensityRegressor, LDDPRegressor, PPMxRegressor])
+def test_feature_elimination_keeps_the_column_that_matters(kind):
+    search = RFE(kind(random_state=0, **SHORT), n_features_to_select=1).fit(X, np.log(Y))
+    assert search.support_.tolist() == [True, False]
+    assert_allclose(search.estimator_.feature_importances_, [1])
+    assert_allclose(predict_distribution(search, X[:3]).mean(), search.predict(X[:3]))

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bnpreg._chains import Schedule, new_chain, one_blas_thread, run_chains
 from bnpreg._inputs import Training
 from bnpreg._inputs.columns import read_numbers
+from bnpreg._saving import VersionedEstimator
 from bnpreg._table import Table
 from bnpreg._typing import Bools, Components, Floats, Ints, Plain
 from bnpreg.causal import _balance, _mixture, _overlap, _reading
@@ -23,7 +23,7 @@ from bnpreg.causal._comparison import Comparison
 from bnpreg.distribution import Distribution, NormalMixture, Transformed
 from bnpreg.posterior._convergence import diagnose
 from bnpreg.regression import _sampling
-from bnpreg.regression._base import FORMAT_VERSION, MixtureRegressor
+from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._linear_features import Features
 from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector
 
@@ -32,7 +32,7 @@ MASSES = ("history_concentration", "trial_concentration")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SyntheticControl(BaseEstimator):
+class SyntheticControl(VersionedEstimator):
     r"""A control arm for a single-arm trial, from historical patients with like covariates.
 
     The two arms mix the same clusters of covariates in their own proportions, and a trial
@@ -62,7 +62,7 @@ class SyntheticControl(BaseEstimator):
     y_transform : {"auto", "log"} or None, default="auto"
         The scale of the outcome model and of the effects. "auto" takes logarithms of a
         scikit-survival array, and leaves any other `y` as it is.
-    max_clusters : int, default=15
+    max_components : int, default=15
     history_concentration, trial_concentration : float, optional
         The total mass of each arm's Dirichlet weights. Each is learned unless given.
     history_concentration_prior, trial_concentration_prior : (float, float) or "auto"
@@ -112,7 +112,7 @@ class SyntheticControl(BaseEstimator):
     adjust: bool = True
     calibrate: bool = True
     y_transform: str | None = "auto"
-    max_clusters: int = 15
+    max_components: int = 15
     history_concentration: float | None = None
     history_concentration_prior: Any = "auto"
     trial_concentration: float | None = None
@@ -143,7 +143,7 @@ class SyntheticControl(BaseEstimator):
         "adjust": ["boolean"],
         "calibrate": ["boolean"],
         "y_transform": [StrOptions({"auto", "log"}), None],
-        "max_clusters": [Interval(Integral, 1, 200, closed="both")],
+        "max_components": [Interval(Integral, 1, 200, closed="both")],
     }
 
     def fit(self, X: Any, y: Any = None, treated: ArrayLike | None = None) -> Self:
@@ -197,7 +197,6 @@ class SyntheticControl(BaseEstimator):
         clusters[trial] = comparison.trial_clustering()
         draws = {name: comparison.draws[name] for name in MASSES}
         fitted: Plain = {
-            "_format_version": FORMAT_VERSION,
             "_response": response,
             "_fingerprint": _reading.fingerprint(data),
             "n_features_in_": len(data.names),
@@ -232,7 +231,7 @@ class SyntheticControl(BaseEstimator):
         for name in MASSES:
             prior[name], prior[f"{name}_prior"] = fixed_or_gamma(self, name, (10, 1))
         kernel = _mixture.kernel_statistics(data, columns)
-        build = _mixture.sampler_builder(data, arms, kernel, terms, self.max_clusters, prior)
+        build = _mixture.sampler_builder(data, arms, kernel, terms, self.max_components, prior)
         _, draws, labels = run_chains(
             [build] * self.n_chains,
             [new_chain(_sampling.stream(run, 2, chain)) for chain in range(self.n_chains)],
@@ -242,7 +241,7 @@ class SyntheticControl(BaseEstimator):
         )
         return Comparison(
             {name: np.concatenate(values) for name, values in draws.items()},
-            np.concatenate(labels) % np.int16(self.max_clusters),
+            np.concatenate(labels) % np.int16(self.max_components),
             kernel[0],
             n_history=int(np.sum(arms == 0)),
             match_on_clusters=self.match_on == "clusters",
@@ -377,8 +376,6 @@ class SyntheticControl(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    __setstate__ = MixtureRegressor.__setstate__
 
 
 def _arm_components(weights: Floats, means: Floats, sds: Floats, arms: Floats) -> Components:

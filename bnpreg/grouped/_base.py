@@ -64,8 +64,6 @@ class GroupedRegressor(MixtureRegressor):
     """
 
     group: str | int | None = None
-    n_warmup: int | str = "auto"
-    thin: int | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MixtureRegressor._parameter_constraints,

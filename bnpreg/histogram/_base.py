@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._inputs.columns import Column
+from bnpreg._saving import VersionedEstimator
 from bnpreg._typing import Floats, Plain
 from bnpreg.histogram import _posterior
 from bnpreg.histogram._arguments import as_rng, column_names, read_counts, read_observations
@@ -22,11 +23,10 @@ from bnpreg.histogram._islands import total_variation_error
 from bnpreg.histogram._strength import choose_strength
 from bnpreg.histogram.generators import Generator
 
-FORMAT_VERSION = 1
 LARGE_ERROR = 0.02
 
 
-class HistogramEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):
+class HistogramEstimator(DensityMixin, VersionedEstimator, metaclass=ABCMeta):
     strength: float | str
     method: str
     effort: float
@@ -106,7 +106,6 @@ class HistogramEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):
             more["feature_names_in_"] = np.array(names, dtype=object)
         self.__dict__.update(
             more,
-            _format_version=FORMAT_VERSION,
             _posterior=posterior,
             _seed=int(rng.integers(2**32)),
             n_features_in_=len(shape),

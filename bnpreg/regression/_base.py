@@ -26,7 +26,6 @@ from bnpreg.posterior._convergence import MAX_ERROR, diagnose, predictive_traces
 from bnpreg.regression import _report, _sampling
 from bnpreg.regression._predictive import predictive
 
-FORMAT_VERSION = 1
 RUN_LENGTHS = {"n_chains": 4, "n_warmup": 200, "n_draws": 50, "thin": 2}
 PRIOR_THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
 PRIOR_ERROR = 0.08
@@ -53,10 +52,10 @@ class MixtureRegressor(DistributionRegressor):
     `set_params` cannot change a fitted model.
     """
 
-    n_chains: int | str = 4
-    n_warmup: int | str = 200
-    n_draws: int | str = 50
-    thin: int | str = 2
+    n_chains: int | str = "auto"
+    n_warmup: int | str = "auto"
+    n_draws: int | str = "auto"
+    thin: int | str = "auto"
     n_jobs: int | None = None
     random_state: Any = None
     verbose: bool | int = False
@@ -252,7 +251,6 @@ class MixtureRegressor(DistributionRegressor):
         # Each chain rounds fractional weights in its own way.
         rounded = (weights != weights.round()).any()
         fitted = {
-            "_format_version": FORMAT_VERSION,
             "_encoding": encoding,
             "_design": design,
             "_probes": data.X[_spread(len(data.X), N_PROBES)],
@@ -375,13 +373,3 @@ class MixtureRegressor(DistributionRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._takes_vectors()
         return tags
-
-    def __setstate__(self, state: Plain) -> None:
-        version = state.get("_format_version", FORMAT_VERSION)
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This model was saved in format {version}, but this release of bnpreg reads "
-                f"formats up to {FORMAT_VERSION}. Upgrade bnpreg."
-            )
-        # scikit-learn's warning about its own version does not apply to plain data.
-        self.__dict__ = {key: value for key, value in state.items() if key != "_sklearn_version"}

@@ -46,10 +46,6 @@ ExpertBuilder = Callable[[list[Similarity]], Expert]
 class PartitionRegressor(SimilarityPriors, MixtureRegressor):
     """A regression on a random partition whose prior favours clusters of similar rows."""
 
-    n_chains: int | str = "auto"
-    n_warmup: int | str = "auto"
-    n_draws: int | str = "auto"
-    thin: int | str = "auto"
     relevance: Any = None
     cohesion: str = "dp"
     concentration: float | None = None

@@ -14,11 +14,14 @@ from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.regression import _gated, _joint
 from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._gated_prediction import GatedPredictor, relevance
+from bnpreg.regression._importances import ImportancesFromRelevance
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, refuse_changed
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class ConditionalDensityRegressor(_gated.GatedPriors, _joint.JointPriors, MixtureRegressor):
+class ConditionalDensityRegressor(
+    _gated.GatedPriors, _joint.JointPriors, ImportancesFromRelevance, MixtureRegressor
+):
     r"""A mixture of regressions whose weights depend on x: the model to try first.
 
     .. math::
@@ -85,9 +88,6 @@ class ConditionalDensityRegressor(_gated.GatedPriors, _joint.JointPriors, Mixtur
     array([[2., 6.]])
     """
 
-    n_warmup: int | str = "auto"
-    n_draws: int | str = "auto"
-    thin: int | str = "auto"
     likelihood: str = "conditional"
     concentration: float | None = None
     concentration_prior: Any = "auto"

@@ -17,6 +17,7 @@ from bnpreg._samplers.gates.pitman_yor import PitmanYorGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression._importances import ImportancesFromRelevance
 from bnpreg.regression._linear_atoms import (
     LINEAR_ATOM_CONSTRAINTS,
     Atoms,
@@ -32,7 +33,7 @@ from bnpreg.regression._vector_rows import vector_rows_builder
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
+class LDDPRegressor(LinearAtomPriors, ImportancesFromRelevance, MixtureRegressor):
     r"""A Dirichlet process mixture of linear regressions.
 
     .. math::
@@ -115,8 +116,6 @@ class LDDPRegressor(LinearAtomPriors, MixtureRegressor):
     array([[-2.,  2.]])
     """
 
-    n_warmup: int | str = "auto"
-    thin: int | str = "auto"
     concentration: float | None = None
     concentration_prior: Any = "auto"
     discount: float = 0.0

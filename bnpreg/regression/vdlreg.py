@@ -39,7 +39,7 @@ class VDLRegRegressor(PartitionRegressor):
         `similarity="learned"`. "dirichlet_laplace" is the paper's model: slopes on the numeric
         columns, shrunk towards 0, with z from plug-ins that use `similarity_mean` and
         `similarity_variance`.
-    shrinkage : float or "auto", default="auto"
+    slope_scale : float or "auto", default="auto"
         The global scale of the Dirichlet-Laplace prior. "auto" is 0.1.
     sd_max : float, optional
         Makes each σ_k uniform up to this bound. Otherwise the variances are inverse gamma with
@@ -83,12 +83,12 @@ class VDLRegRegressor(PartitionRegressor):
     """
 
     slope_prior: str = "hierarchical"
-    shrinkage: float | str = "auto"
+    slope_scale: float | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **PartitionRegressor._parameter_constraints,
         "slope_prior": [StrOptions({"hierarchical", "dirichlet_laplace"})],
-        "shrinkage": [POSITIVE, AUTO],
+        "slope_scale": [POSITIVE, AUTO],
     }
     _typical_relevance: ClassVar[float] = 0.7
 
@@ -100,7 +100,7 @@ class VDLRegRegressor(PartitionRegressor):
                 "slope_prior='hierarchical' needs similarity='learned' for every column. "
                 "Other similarities go with slope_prior='dirichlet_laplace'."
             )
-        for name in "shrinkage", "mean_prior", "mean_sd_max":
+        for name in "slope_scale", "mean_prior", "mean_sd_max":
             if not isinstance(getattr(self, name), str | None):
                 raise ValueError(f"{name} applies only to slope_prior='dirichlet_laplace'.")
         return {"sd_max": self.sd_max}, set()
@@ -117,7 +117,7 @@ class VDLRegRegressor(PartitionRegressor):
             "plugin": {"columns": columns, "origin": origin},
             "guess": self._similarity_setting("mean") - origin,
             "spread": np.full(len(columns), self._similarity_setting("variance")),
-            "shrinkage": 0.1 if isinstance(self.shrinkage, str) else self.shrinkage,
+            "shrinkage": 0.1 if isinstance(self.slope_scale, str) else self.slope_scale,
             "sd_max": self.sd_max or float(data.y.std()) or 1e-3,
             "mean_prior": self._mean_prior(data),
             "origin": float(np.median(data.y)),

@@ -4,11 +4,12 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_is_fitted
 
+from bnpreg._saving import VersionedEstimator
 from bnpreg._typing import Ints
 from bnpreg._unwrap import check_probabilistic
 from bnpreg.distribution import Distribution
@@ -20,7 +21,7 @@ MAX_LAGS = 1_000
 MAX_PATH_CELLS = 250_000_000
 
 
-class AutoregressiveDDP(BaseEstimator):
+class AutoregressiveDDP(VersionedEstimator):
     """A regressor fitted to a series and its lagged values, and run forwards.
 
     With `LDDPRegressor` this is the mixture of autoregressions of Di Lucca et al. (2012). With

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, Matern, WhiteKernel
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
@@ -17,10 +17,11 @@ from bnpreg._inputs import Training
 from bnpreg._inputs.response import UNBOUNDED, WILD_SPANS
 from bnpreg._inputs.scaling import compress, fences, tame_moments
 from bnpreg._samplers.sampler import Sampler
+from bnpreg._saving import VersionedEstimator
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.distribution import Distribution, NormalMixture
 from bnpreg.regression import _sampling
-from bnpreg.regression._base import FORMAT_VERSION, MixtureRegressor
+from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._predictive import Rescaled
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
 from bnpreg.spacetime import _field_inputs
@@ -40,7 +41,7 @@ _SHARED = ("n_jobs", "random_state", "verbose", "warm_start", "standardize")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SpatialDDP(BaseEstimator):
+class SpatialDDP(VersionedEstimator):
     r"""A Dirichlet process mixture of Gaussian-process surfaces.
 
     .. math::
@@ -200,7 +201,7 @@ class SpatialDDP(BaseEstimator):
                 verbose=bool(self.verbose),
             )
 
-        self._format_version, self._run = FORMAT_VERSION, run
+        self._run = run
         self._values, self._terms = values, terms
         self.draws_ = draws = run["draws"]
         self.label_draws_, self.label_draw_indices_ = run["labels"], run["label_indices"]
@@ -327,8 +328,6 @@ class SpatialDDP(BaseEstimator):
         """
         distribution = self.predict_distribution(coordinates, X, replicate=replicate)
         return (distribution.mean(), distribution.std()) if return_std else distribution.mean()
-
-    __setstate__ = MixtureRegressor.__setstate__
 
 
 def _fields(values: Floats, terms: Floats) -> Fields:

@@ -182,7 +182,10 @@ def test_default_vdlreg_with_frozen_relevances_visits_partitions_as_enumerated()
 @pytest.mark.slow
 def test_published_vdlreg_visits_partitions_as_enumerated():
     model = VDLRegRegressor(
-        **PAPER, **SIMILARITIES["unknown variance"], slope_prior="dirichlet_laplace", shrinkage=1.0
+        **PAPER,
+        **SIMILARITIES["unknown variance"],
+        slope_prior="dirichlet_laplace",
+        slope_scale=1.0,
     )
     assert distance(model, plugin_evidence(), 300_000) < 0.025
 
@@ -237,7 +240,7 @@ def test_published_vdlreg_predicts_with_plug_ins_that_leave_the_row_out(variant)
         parameters = draw["means"][k], draw["variances"][k], slopes
         return plugin_moments(members[:, :2], row[:2], 0, 0.1, *parameters)
 
-    assert_predicts(fit_briefly(model.set_params(shrinkage=1.0)), X, NEW, moments)
+    assert_predicts(fit_briefly(model.set_params(slope_scale=1.0)), X, NEW, moments)
 
 
 def test_default_vdlreg_projects_missing_cells_out(variant):

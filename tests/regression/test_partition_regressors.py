@@ -118,7 +118,7 @@ def test_many_rows_with_many_clusters_are_predicted_as_if_alone(rng):
         (PPMxRegressor(cohesion="uniform", concentration_prior=(1, 1)), "concentration_prior"),
         (PPMxRegressor(mean_prior=(0, 0)), "mean_prior"),
         (VDLRegRegressor(similarity="auxiliary"), "slope_prior"),
-        (VDLRegRegressor(shrinkage=1.0), "shrinkage applies only"),
+        (VDLRegRegressor(slope_scale=1.0), "slope_scale applies only"),
         (VDLRegRegressor(mean_sd_max=1.0), "mean_sd_max applies only"),
     ],
 )
