@@ -1,44 +1,55 @@
 """The spatial Dirichlet process, in which a whole replicate takes one surface."""
 
-from dataclasses import dataclass
+import math
+from collections import deque
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import lapack
 
 from bnpreg._samplers.blocked import Rows
 from bnpreg._samplers.field_urn import FieldUrn
 from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.spacetime._covariance import LOG_PARAMETER_SD, draw_gaussian, root
+from bnpreg.spacetime._covariance import LOG_PARAMETER_SD
 from bnpreg.spacetime._field_sampler import COEF_VARIANCE, Fields, FieldSampler, draw_surface
+from bnpreg.spacetime._gaussian import draw_gaussian, root
 from bnpreg.spacetime._readings import Noise
 
 N_SPLITS = 4
 N_STARTING_CLUSTERS = 8
 
 
-@dataclass(frozen=True)
 class Axes:
-    """Coordinates in which the noise's covariance is I and the surfaces' is diagonal."""
+    """Coordinates in which the noise's covariance is I and the surfaces' is diag(spectrum)."""
 
-    spectrum: Floats
-    rotation: Floats
-    noise: Noise
-
-    @classmethod
-    def of(cls, noise: Noise, covariance: Floats) -> "Axes":
-        whitened = noise.whitener @ covariance @ noise.whitener.T
-        spectrum, rotation = eigh(whitened, driver="evd", check_finite=False)
-        return cls(spectrum.clip(0), rotation, noise)
+    def __init__(self, noise: Floats, surface: Floats) -> None:
+        spectrum, self.basis, failed = lapack.dsygvd(surface, noise)
+        if failed:
+            raise np.linalg.LinAlgError("The two covariance matrices have no common axes.")
+        self.spectrum, self.noise, self.surface = np.maximum(spectrum, 0), noise, surface
 
     def forward(self, fields: Floats) -> Floats:
-        flat = fields.reshape(-1, fields.shape[-1])
-        return np.linalg.multi_dot([flat, self.noise.whitener.T, self.rotation]).reshape(
-            fields.shape
-        )
+        return (fields.reshape(-1, len(self.basis)) @ self.basis).reshape(fields.shape)
 
     def back(self, coordinates: Floats) -> Floats:
-        return coordinates @ self.rotation.T @ self.noise.root.T
+        return coordinates @ self.basis.T @ self.noise
+
+
+class Clusters:
+    """The occupied clusters."""
+
+    def __init__(self, labels: Ints, variance: Floats) -> None:
+        counts = np.bincount(labels)
+        self.slots = counts.nonzero()[0]
+        self.inverse_sizes, self.variances = (
+            1 / counts[self.slots, None],
+            variance[self.slots, None],
+        )
+        self.averaging = (labels == self.slots[:, None]) * self.inverse_sizes
+
+    def precisions(self, axes: Axes) -> Floats:
+        """Those of the clusters' means about the common surface, of shape (cluster, axis)."""
+        return 1 / (self.variances * (axes.spectrum + self.inverse_sizes))
 
 
 class ClusterSampler(FieldSampler):
@@ -88,7 +99,8 @@ class ClusterSampler(FieldSampler):
         labels, readings = self.labels(), self.fields.readings
         trend = self.fields.features @ self.coef
         fields = self.fields.values - trend
-        noise = self.update_noise(fields - self.surfaces[labels], self.variance[labels], rng, tune)
+        residuals = (fields - self.surfaces[labels]) / np.sqrt(self.variance[labels, None])
+        noise = self.update_noise(residuals, rng, tune)
         if not readings.complete:
             # Drawn readings would tie a replicate to the surface that they were drawn from.
             self.relabel(fields, noise, rng)
@@ -97,8 +109,9 @@ class ClusterSampler(FieldSampler):
             own, sds = self.surfaces[labels], np.sqrt(self.variance[labels, None])
             fields = own + noise.complete(fields - own, sds, rng)
 
-        axes = self.update_base(fields, noise, rng, tune)
-        z = self.update_common(fields + trend, axes, rng)
+        clusters = Clusters(labels, self.variance)
+        axes = self.update_base(fields, clusters, noise.covariance, rng, tune)
+        z = self.update_common(fields + trend, clusters, axes, rng)
         concentration, prior = self.variables["concentration"].item(), self.design["variance_prior"]
         FieldUrn(z, labels, self.size, axes.spectrum, concentration, prior).run(rng, N_SPLITS)
         self.gate.step(self.rows, rng)
@@ -121,69 +134,67 @@ class ClusterSampler(FieldSampler):
             departure = draw_surface(factor, noise.information(members), shift, rng)
             self.surfaces[k] = self.common + sd * departure
 
-    def _clusters(self) -> tuple[Ints, Floats, Floats]:
-        """The occupied clusters, their sizes as a column, and the matrix that takes their means."""
-        occupied, counts = np.unique(self.labels(), return_counts=True)
-        sizes = counts[:, None].astype(float)
-        return occupied.astype(np.intp), sizes, (self.labels() == occupied[:, None]) / sizes
-
     def update_base(
-        self, fields: Floats, noise: Noise, rng: np.random.Generator, tune: bool
+        self,
+        fields: Floats,
+        clusters: Clusters,
+        noise: Floats,
+        rng: np.random.Generator,
+        tune: bool,
     ) -> Axes:
         """Draw A and c given the clusters' means."""
-        occupied, sizes, averaging = self._clusters()
-        means, variances = averaging @ fields, self.variance[occupied, None]
-        tried: list[tuple[Floats, Axes]] = []
+        means, walker = clusters.averaging @ fields, self.walkers["surface"]
+        recent: deque[Axes] = deque(maxlen=2)  # the current matrix's and a proposal's
 
         def axes_of(matrix: Floats) -> Axes:
-            for known, axes in tried:
-                if known is matrix:
+            for axes in recent:
+                if axes.surface is matrix:
                     return axes
-            tried[:] = [*tried[-1:], (matrix, Axes.of(noise, matrix))]
-            return tried[-1][1]
+            recent.append(Axes(noise, matrix))
+            return recent[-1]
 
-        def log_likelihood(axes: Axes, ratios: Floats) -> Floats:
-            z = axes.forward(means)
-            precisions = 1 / (variances * (axes.spectrum + 1 / sizes))
-            prior = ratios[:, None] * axes.spectrum
-            gain = 1 + prior * precisions.sum(axis=0)
-            common = np.square(np.sum(precisions * z, axis=0)) * prior / gain - np.log(gain)
-            return (np.sum(np.log(precisions) - precisions * z * z) + common.sum(axis=1)) / 2
+        def log_likelihood(axes: Axes, ratio: float) -> float:
+            z, precisions = means @ axes.basis, clusters.precisions(axes)
+            weighted, prior = precisions * z, ratio * axes.spectrum
+            pull, gain = weighted.sum(axis=0), 1 + prior * precisions.sum(axis=0)
+            squares = np.vdot(weighted, z) - pull.dot(pull * prior / gain)
+            return (np.log(precisions).sum() - np.log(gain).sum() - squares) / 2
 
-        walker = self.walkers["surface"]
-        walker.update(lambda matrix: log_likelihood(axes_of(matrix), self.ratio)[0], rng, tune=tune)
+        ratio = self.ratio[0]
+        walker.update(lambda matrix: log_likelihood(axes_of(matrix), ratio), rng, tune=tune)
         axes = axes_of(walker.matrix)
         if self.design["common_surface"]:
-            logs = np.log(self.ratio) + np.array([0, rng.normal() * np.exp(rng.uniform(-2, 1))])
-            old, new = log_likelihood(axes, np.exp(logs)) - 0.5 * (logs / LOG_PARAMETER_SD) ** 2
+            proposal = ratio * math.exp(rng.normal() * math.exp(rng.uniform(-2, 1)))
+            old, new = (
+                log_likelihood(axes, c) - (math.log(c) / LOG_PARAMETER_SD) ** 2 / 2
+                for c in (ratio, proposal)
+            )
             if new > old - rng.exponential():
-                self.ratio[0] = np.exp(logs[1])
+                self.ratio[0] = proposal
         return axes
 
-    def update_common(self, fields: Floats, axes: Axes, rng: np.random.Generator) -> Floats:
+    def update_common(
+        self, fields: Floats, clusters: Clusters, axes: Axes, rng: np.random.Generator
+    ) -> Floats:
         """Draw β and then g; return what they leave of the fields, on the axes."""
-        occupied, sizes, averaging = self._clusters()
-        variances = self.variance[occupied, None]
-        terms = axes.forward(np.moveaxis(self.fields.features, 2, 0))
-        terms = np.broadcast_to(terms, (len(terms), *fields.shape))
-        columns = np.concatenate(
-            [terms, axes.forward(fields)[None]]
-        )  # (terms + 1, replicate, site)
-        means = averaging @ columns
-        precisions = 1 / (variances * (axes.spectrum + 1 / sizes))
-        pulls = np.sum(precisions * means, axis=1)
+        columns = np.empty((len(self.coef) + 1, *fields.shape))  # the terms, then the readings
+        columns[:-1] = axes.forward(self.fields.features.transpose(2, 0, 1))
+        columns[-1] = axes.forward(fields)
+        means, precisions = clusters.averaging @ columns, clusters.precisions(axes)
+        pulls = (precisions * means).sum(axis=1)
         prior = self.ratio * axes.spectrum
         spread = prior / (1 + prior * precisions.sum(axis=0))
 
-        within = columns - means[:, occupied.searchsorted(self.labels())]
+        within = columns - means[:, clusters.slots.searchsorted(self.labels())]
         gram = _gram(within, 1 / self.variance[self.labels(), None])
         gram += _gram(means, precisions) - _gram(pulls, spread)
-        ridge = np.eye(len(terms)) / COEF_VARIANCE + 1e-12 * np.diag(gram.diagonal()[:-1])
-        self.coef[:] = draw_gaussian(gram[:-1, :-1] + ridge, gram[-1, :-1], rng)
-        contrast = np.append(-self.coef, 1)
+        precision = gram[:-1, :-1]
+        precision.flat[:: len(gram)] = precision.diagonal() * (1 + 1e-12) + 1 / COEF_VARIANCE
+        self.coef[:] = draw_gaussian(precision, gram[-1, :-1], rng)
+        contrast = np.concatenate([-self.coef, [1]])
         common = spread * (contrast @ pulls) + np.sqrt(spread) * rng.normal(size=len(spread))
         self.common[:] = axes.back(common)
-        return np.tensordot(contrast, columns, 1) - common
+        return (contrast @ columns.reshape(len(columns), -1)).reshape(fields.shape) - common
 
     def update_atoms(self, z: Floats, axes: Axes, rng: np.random.Generator) -> None:
         active = np.flatnonzero(self.weights)

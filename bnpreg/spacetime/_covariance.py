@@ -2,10 +2,18 @@
 
 from copy import deepcopy
 from functools import reduce
+from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
-from sklearn.gaussian_process.kernels import Kernel
+from scipy.spatial.distance import cdist
+from sklearn.gaussian_process.kernels import (
+    ConstantKernel,
+    Kernel,
+    Matern,
+    Product,
+    Sum,
+    WhiteKernel,
+)
 
 from bnpreg._typing import Floats, Ints
 
@@ -13,27 +21,43 @@ JITTER = 1e-8  # of the variance, which keeps smooth kernels positive definite
 LOG_PARAMETER_SD = 1.5
 
 
-def root(matrix: Floats) -> Floats:
-    """The lower Cholesky factor; raises `LinAlgError` if there is none."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
-    if failed or not np.isfinite(factor[-1, -1]):
-        raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
-    return factor
+def default_kernels(sites: Floats) -> dict[str, Kernel]:
+    """What "auto" means for each kernel, and the "white" noise that is always added."""
+    # An axis along which the sites do not differ has nothing to set its own scale.
+    spreads = np.where(np.ptp(sites, axis=0) > 0, sites.std(axis=0), 0)
+    lengths = np.where(spreads > 0, spreads, spreads.max() or 1.0)
+    length_bounds, bounds = np.outer(lengths, [1e-4, 1e3]), (1e-8, 1e4)
+    smooth = ConstantKernel(0.3, bounds) * Matern(lengths, length_bounds, nu=1.5)
+    smooth += ConstantKernel(0.05, bounds)
+    return {
+        "surface": smooth + WhiteKernel(0.01, bounds),
+        "noise": smooth,
+        "white": WhiteKernel(0.1, bounds),
+        "choice": Matern(lengths, length_bounds, nu=0.5),
+    }
 
 
-def inverse_root(factor: Floats) -> Floats:
-    return lapack.dtrtri(factor, lower=True)[0]
+def evaluate(kernel: Any, points: Floats, others: Floats | None = None) -> Any:
+    """`kernel(points, others)`, or a number that broadcasts to it.
 
-
-def log_determinant(factor: Floats) -> float:
-    return 2 * np.log(factor.diagonal()).sum()
-
-
-def draw_gaussian(precision: Floats, shift: Floats, rng: np.random.Generator) -> Floats:
-    """A draw of N(precision⁻¹ shift, precision⁻¹)."""
-    factor = root(precision)
-    noisy = shift + factor @ rng.normal(size=len(shift))
-    return cho_solve((factor, True), noisy, check_finite=False)
+    The parts of the default kernels are written out, since on a few dozen sites scikit-learn
+    spends far longer checking its arguments than computing.
+    """
+    kind = type(kernel)
+    if kind is Sum or kind is Product:
+        first, second = evaluate(kernel.k1, points, others), evaluate(kernel.k2, points, others)
+        return first + second if kind is Sum else first * second
+    if kind is ConstantKernel:
+        return kernel.constant_value
+    if kind is WhiteKernel:
+        return kernel.noise_level * np.eye(len(points)) if others is None else 0.0
+    if kind is Matern and kernel.nu in (0.5, 1.5):
+        rates = (2 * kernel.nu) ** 0.5 / np.asarray(kernel.length_scale)
+        scaled = points * rates
+        distances = cdist(scaled, scaled if others is None else others * rates)
+        decay = np.exp(-distances)
+        return decay if kernel.nu == 0.5 else decay * (1 + distances)
+    return kernel(points, others)
 
 
 def distinct_rows(points: Floats) -> tuple[Floats, Ints]:
@@ -65,7 +89,8 @@ class Covariance:
 
     def log_prior(self, theta: Floats) -> float:
         """Up to a constant, within the bounds."""
-        return -0.5 * np.sum(np.square((theta - self.centre) / LOG_PARAMETER_SD))
+        departure = theta - self.centre
+        return departure.dot(departure) / (-2 * LOG_PARAMETER_SD**2)
 
     def allows(self, theta: Floats) -> bool:
         return bool(((self.bounds[:, 0] <= theta) & (theta <= self.bounds[:, 1])).all())
@@ -86,10 +111,11 @@ class Covariance:
         `twins` gives the site at each point, or -1.
         """
         self._set(theta)
-        cross, variances = self.kernel(points, self.sites), self.kernel.diag(points) * (1 + JITTER)
+        cross = np.empty((len(points), len(self.sites)))
+        cross[:] = evaluate(self.kernel, points, self.sites)
         if self.surface:
             cross[twins >= 0] = self.matrix(theta)[twins[twins >= 0]]
-        return cross, variances
+        return cross, self.kernel.diag(points) * (1 + JITTER)
 
     def _places(self, points: Floats) -> tuple[Floats, Ints | None]:
         if self.surface and len((places := distinct_rows(points))[0]) < len(points):
@@ -98,11 +124,12 @@ class Covariance:
 
     def _among(self, theta: Floats, points: Floats, inverse: Ints | None) -> Floats:
         self._set(theta)
-        matrix = self.kernel(points)
+        matrix = np.empty((len(points), len(points)))
+        matrix[:] = evaluate(self.kernel, points)
         if inverse is not None:
             matrix = matrix[np.ix_(inverse, inverse)]
-        matrix.flat[:: len(matrix) + 1] *= 1 + JITTER
-        return np.ascontiguousarray(matrix, dtype=float)
+        matrix.ravel()[:: len(matrix) + 1] *= 1 + JITTER
+        return matrix
 
     def _set(self, theta: Floats) -> None:
         values = np.exp(theta)

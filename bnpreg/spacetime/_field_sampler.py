@@ -6,7 +6,8 @@ import numpy as np
 
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Floats, Plain
-from bnpreg.spacetime._covariance import Covariance, draw_gaussian
+from bnpreg.spacetime._covariance import Covariance
+from bnpreg.spacetime._gaussian import draw_gaussian
 from bnpreg.spacetime._readings import Noise, Readings
 from bnpreg.spacetime._walker import TUNING_SWEEPS, Walker
 
@@ -59,13 +60,11 @@ class FieldSampler(Sampler):
     def update(self, rng: np.random.Generator, *, tune: bool) -> None:
         raise NotImplementedError
 
-    def update_noise(
-        self, residuals: Floats, variances: Floats | float, rng: np.random.Generator, tune: bool
-    ) -> Noise:
+    def update_noise(self, residuals: Floats, rng: np.random.Generator, tune: bool) -> Noise:
         """Draw the noise's kernel from the observed readings alone."""
         readings, walker = self.fields.readings, self.walkers["noise"]
         walker.update(
-            lambda matrix: Noise(readings, matrix).log_likelihood(residuals, variances),
+            lambda matrix: Noise(readings, matrix).log_likelihood(residuals),
             rng,
             tune=tune,
             n_steps=2,

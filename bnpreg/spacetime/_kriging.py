@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
 from scipy.special import ndtr
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.spacetime._covariance import Covariance, distinct_rows, root
+from bnpreg.spacetime._covariance import Covariance, distinct_rows
 from bnpreg.spacetime._field_sampler import Fields, covariances
+from bnpreg.spacetime._gaussian import draw_centred, root, solve
 from bnpreg.spacetime._readings import Noise
 from bnpreg.spacetime._sitewise_sampler import choices
 
@@ -130,7 +130,7 @@ class OneDraw:
     def _krige(self, name: str) -> Kriged:
         kernel, theta = self.kernels[name], self.draw[f"{name}_kernel"]
         cross, prior = kernel.towards(theta, self.targets.points, self.targets.twins)
-        gains = cho_solve((root(kernel.matrix(theta)), True), cross.T, check_finite=False)
+        gains = solve(root(kernel.matrix(theta)), cross.T)
         return Kriged(gains, cross, prior, (prior - np.sum(gains.T * cross, axis=1)).clip(0))
 
     def _noise(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -190,7 +190,7 @@ class OneDraw:
         targets, surface = self.targets, self._krige("surface")
         shift, _, gains, cross = self._noise()
         n_surfaces = len(self.variance)
-        errors = _normal(self._left("surface", surface), (size, n_surfaces + 1), rng)
+        errors = draw_centred(self._left("surface", surface), (size, n_surfaces + 1), rng)
         heights = self.draw["surfaces"] @ surface.gains + np.sqrt(self.ratio) * errors[:, -1:]
         heights += np.sqrt(self.variance)[:, None] * errors[:, :-1]
         if self.sitewise:
@@ -208,22 +208,17 @@ class OneDraw:
                 noise -= gains[among_old] @ cross[among_old].T
             if self.sitewise:
                 spread = spreads[int(replicate >= 0)][np.ix_(place, place)]
-                labels = choices(centres[rows].T + _normal(spread, (size, n_surfaces - 1), rng))
+                latent = centres[rows].T + draw_centred(spread, (size, n_surfaces - 1), rng)
+                labels = choices(latent)
             elif replicate >= 0:
                 labels = np.full((size, 1), self.draw["labels"][replicate])
             else:
                 labels = rng.choice(n_surfaces, (size, 1), p=self.draw["weights"])
             samples[:, rows] = heights[np.arange(size)[:, None], labels, place]
-            samples[:, rows] += np.sqrt(self.variance[labels]) * _normal(noise, (size,), rng)
+            samples[:, rows] += np.sqrt(self.variance[labels]) * draw_centred(noise, (size,), rng)
         return samples + self.trend + shift
 
     def _left(self, name: str, kriged: Kriged | None) -> Floats:
         """The covariance among the points, given the sites if `kriged`."""
         prior = self.kernels[name].among(self.draw[f"{name}_kernel"], self.targets.points)
         return prior if kriged is None else prior - kriged.cross @ kriged.gains
-
-
-def _normal(covariance: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """Centred draws, by a pivoted factorisation since the covariance may be singular."""
-    factor, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
-    return rng.normal(size=(*shape, rank)) @ np.tril(factor)[pivots.argsort(), :rank].T

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnpreg._samplers.submatrices import Submatrices
 from bnpreg._typing import Bools, Floats, Ints
-from bnpreg.spacetime._covariance import inverse_root, log_determinant, root
+from bnpreg.spacetime._gaussian import inverse_root, log_density, log_determinant, root
 
 BATCH_CELLS = 2**20
 
@@ -54,11 +54,12 @@ class Noise:
         fill, blocks = self._solve_blocks(self.precision, ~readings.masks, replicates, pulled)
         return (pulled - self._pull(fill)) * observed, blocks + log_determinant(self.root)
 
-    def log_likelihood(self, residuals: Floats, variances: Floats | float) -> float:
-        """Up to a constant, when each replicate's Σ is multiplied by its one of `variances`."""
+    def log_likelihood(self, residuals: Floats) -> float:
+        """That of the observed cells of all replicates, up to a constant."""
+        if self.readings.complete:
+            return log_density(residuals, self.covariance)
         solved, determinants = self.solve(np.arange(len(residuals)), residuals[:, None])
-        squares = np.einsum("rs,rs->r", solved[:, 0], residuals)
-        return -0.5 * (determinants.sum() + np.sum(squares / variances))
+        return -0.5 * (determinants.sum() + np.vdot(solved, residuals))
 
     def distances(self, fields: Floats, surfaces: Floats) -> Floats:
         """The quadratic form in Σ_oo⁻¹ of each field less each surface."""

@@ -9,8 +9,8 @@ from scipy.special import log_ndtr
 
 from bnpreg._samplers.site_choices import redraw_choices
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.spacetime._covariance import draw_gaussian, inverse_root, log_determinant, root
 from bnpreg.spacetime._field_sampler import COEF_VARIANCE, Fields, FieldSampler, draw_surface
+from bnpreg.spacetime._gaussian import draw_gaussian, inverse_root, log_density, root
 from bnpreg.spacetime._readings import Noise
 
 N_PASSES = 2
@@ -20,12 +20,6 @@ N_STARTING_SWEEPS = 20
 def choices(latent: NDArray[Any]) -> Ints:
     """The first surface whose latent value is positive, or else the last; axis -2 is dropped."""
     return np.cumprod(latent <= 0, axis=-2).sum(axis=-2)
-
-
-def _log_density(vectors: Floats, covariance: Floats) -> float:
-    factor = root(covariance)
-    whitened = vectors @ inverse_root(factor).T
-    return -0.5 * (len(vectors) * log_determinant(factor) + np.sum(whitened * whitened))
 
 
 class SitewiseSampler(FieldSampler):
@@ -77,7 +71,7 @@ class SitewiseSampler(FieldSampler):
 
     def update(self, rng: np.random.Generator, *, tune: bool) -> None:
         residuals = self._residuals()
-        noise = self.update_noise(residuals, 1.0, rng, tune)
+        noise = self.update_noise(residuals, rng, tune)
         residuals = noise.complete(residuals, 1.0, rng)
         self.redraw_choices(residuals, noise, rng)
         self.update_surfaces(residuals, noise, rng, tune)
@@ -104,7 +98,7 @@ class SitewiseSampler(FieldSampler):
             shift = np.sum(taken * (residuals @ noise.precision), axis=0)
             self.surfaces[k] = draw_surface(factor, noise.precision * (taken.T @ taken), shift, rng)
             residuals -= taken * self.surfaces[k]
-        walker.update(partial(_log_density, self.surfaces[used]), rng, tune=tune, n_steps=2)
+        walker.update(partial(log_density, self.surfaces[used]), rng, tune=tune, n_steps=2)
         unused = np.setdiff1d(np.arange(self.size), used)
         self.surfaces[unused] = rng.normal(size=(len(unused), len(factor))) @ root(walker.matrix).T
 
@@ -130,7 +124,7 @@ class SitewiseSampler(FieldSampler):
     def update_selection(self, rng: np.random.Generator, tune: bool) -> None:
         walker, n_sites = self.walkers["choice"], self.latent.shape[2]
         centred = (self.latent - self.means[:, None]).reshape(-1, n_sites)
-        walker.update(partial(_log_density, centred), rng, tune=tune)
+        walker.update(partial(log_density, centred), rng, tune=tune)
 
         # The proposal is exact for M = 1, where the prior of μ is N(0, 1).
         pull = Noise(self.fields.readings, walker.matrix).precision.sum(axis=0)

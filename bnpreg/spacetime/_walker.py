@@ -1,5 +1,6 @@
 """Metropolis steps on the parameters of a kernel."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +11,7 @@ from bnpreg._typing import Floats
 from bnpreg.spacetime._covariance import LOG_PARAMETER_SD, Covariance
 
 TUNING_SWEEPS = (0, 8, 32)
-DIFFERENCE = 0.05
+NUDGE, DIFFERENCE = 1e-5, 0.05  # the steps that measure slope and curvature
 
 
 class Walker:
@@ -53,19 +54,24 @@ class Walker:
             self._tune(target)
         current = target(self.theta)
         for _ in range(n_steps):
-            length = 2.4 / np.sqrt(size) * np.exp(rng.uniform(-1.2, 0.3))
+            length = 2.4 / math.sqrt(size) * math.exp(rng.uniform(-1.2, 0.3))
             proposal = self.theta + length * self.step @ rng.normal(size=size)
             threshold = current - rng.exponential()
             if self.covariance.allows(proposal) and (value := target(proposal)) > threshold:
                 self.theta[:], current = proposal, value
 
     def _tune(self, target: Callable[[Floats], float]) -> None:
+        def loss_and_slope(theta: Floats) -> tuple[float, Floats]:
+            loss, nudged = -target(theta), theta + NUDGE * np.eye(len(theta))
+            return loss, np.array([-target(point) - loss for point in nudged]) / NUDGE
+
         found = minimize(
-            lambda theta: -target(theta),
+            loss_and_slope,
             self.theta,
+            jac=True,
             method="L-BFGS-B",
             bounds=np.clip(self.theta[:, None] + [-4, 4], *self.covariance.bounds.T[..., None]),
-            options={"maxiter": 10, "eps": 1e-5, "ftol": 1e-5},
+            options={"maxiter": 10, "ftol": 1e-5},
         )
         self.theta[:] = found.x
         steps = DIFFERENCE * np.eye(len(self.theta))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,8 +26,9 @@ from bnpreg.regression._predictive import Rescaled
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
 from bnpreg.spacetime import _field_inputs
 from bnpreg.spacetime._cluster_sampler import ClusterSampler
-from bnpreg.spacetime._covariance import distinct_rows, root
+from bnpreg.spacetime._covariance import default_kernels, distinct_rows
 from bnpreg.spacetime._field_sampler import Fields, covariances
+from bnpreg.spacetime._gaussian import root
 from bnpreg.spacetime._joint import Joint
 from bnpreg.spacetime._kriging import Kriging, Targets
 from bnpreg.spacetime._readings import Readings
@@ -257,6 +258,7 @@ class SpatialDDP(VersionedEstimator):
         }
         for name, covariance in covariances(design).items():
             try:
+                covariance.kernel(sites[:1])  # scikit-learn checks its lengths against the axes
                 root(covariance.matrix(covariance.centre))
             except ValueError as error:
                 parameter = "kernel" if name == "surface" else f"{name}_kernel"
@@ -264,24 +266,13 @@ class SpatialDDP(VersionedEstimator):
         return design
 
     def _kernels(self, sites: Floats) -> dict[str, Kernel]:
-        # An axis along which the sites do not differ has nothing to set its own scale.
-        spreads = np.where(np.ptp(sites, axis=0) > 0, sites.std(axis=0), 0)
-        lengths = np.where(spreads > 0, spreads, spreads.max() or 1.0)
-
-        def matern(nu: float) -> Kernel:
-            return Matern(lengths, np.outer(lengths, [1e-4, 1e3]), nu=nu)
-
-        def variance(kind: type[Kernel], value: float) -> Kernel:
-            return kind(value, (1e-8, 1e4))
-
-        smooth = variance(ConstantKernel, 0.3) * matern(1.5) + variance(ConstantKernel, 0.05)
-        noise = variance(WhiteKernel, 0.1)
-        if self.noise_kernel is not None:
-            noise = (smooth if is_auto(self.noise_kernel) else self.noise_kernel) + noise
-        surface = smooth + variance(WhiteKernel, 0.01) if is_auto(self.kernel) else self.kernel
-        kernels = {"surface": surface, "noise": noise}
+        given = {"surface": self.kernel, "noise": self.noise_kernel}
         if self.sitewise:
-            kernels["choice"] = matern(0.5) if is_auto(self.choice_kernel) else self.choice_kernel
+            given["choice"] = self.choice_kernel
+        auto = default_kernels(sites)
+        kernels = {name: auto[name] if is_auto(k) else k for name, k in given.items()}
+        noise = kernels["noise"]
+        kernels["noise"] = auto["white"] if noise is None else noise + auto["white"]
         return {name: clone(kernel) for name, kernel in kernels.items()}
 
     def predict_distribution(

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 
 from bnpreg._samplers.field_urn import FieldUrn
 from bnpreg.spacetime._cluster_sampler import ClusterSampler
-from bnpreg.spacetime._covariance import Covariance
+from bnpreg.spacetime._covariance import Covariance, default_kernels
 from bnpreg.spacetime._field_sampler import Fields
 from bnpreg.spacetime._readings import Noise, Readings
 from bnpreg.spacetime._sitewise_sampler import SitewiseSampler, choices
@@ -41,6 +41,16 @@ def test_parameters_reach_a_kernel_as_its_theta_would(rng):
     sites, theta = rng.random((4, 2)), rng.normal(size=5)
     matrix = Covariance(kernel, sites, surface=False).matrix(theta)
     assert_allclose(matrix, kernel.clone_with_theta(theta)(sites), rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["surface", "noise", "white", "choice"])
+def test_default_kernels_are_evaluated_as_scikit_learn_would(rng, name):
+    sites, points = rng.random((4, 2)), rng.random((3, 2))
+    kernel = default_kernels(sites)[name]
+    theta = rng.normal(size=kernel.n_dims)
+    covariance, kernel = Covariance(kernel, sites, surface=False), kernel.clone_with_theta(theta)
+    assert_allclose(covariance.matrix(theta), kernel(sites), rtol=1e-7)
+    assert_allclose(covariance.towards(theta, points, np.full(3, -1))[0], kernel(points, sites))
 
 
 @pytest.mark.parametrize("prior", [None, (3.0, 2.0)])
