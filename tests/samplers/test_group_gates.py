@@ -253,17 +253,18 @@ class TestStochasticOrder(SamplerBattery):
         ]
 
 
-@pytest.mark.parametrize("missing", [False, True])
-def test_scores_over_many_tiles_match_numpy(missing, rng, variant):
+@pytest.mark.parametrize(("missing", "n_shared"), [(False, 3), (True, 3), (True, 40)])
+def test_scores_over_many_tiles_match_numpy(missing, n_shared, rng, variant):
     """A tile sees only its own groups' components, and patterns of missing cells."""
-    n, size = 700, 3 + 4 * 2
+    n, size = 700, n_shared + 4 * 2
     groups = np.repeat([0, 1, 2, -1], [300, 250, 100, 50])
     features, y = np.c_[np.ones(n), rng.normal(size=(n, 2))], rng.normal(size=n)
     hidden = (rng.random((n, 3)) < 0.3 * missing) & (np.arange(3) > 0)
     gaps = Gaps.of(hidden, np.ones(3), np.eye(3)) if missing else None
     expert = TilewiseLinearExpert(size, as_columns(features), gaps, atom_prior(3))
     battery = TestHierarchicalMixture()
-    gate = battery.gate(groups, mass_priors(), expert)
+    battery.n_shared = n_shared
+    gate = battery.gate(groups, mass_priors() | {"concentration": 20.0}, expert)
     sampler = GroupedSampler(Rows(size, y, y, y), expert, gate, None, np.arange(n))
     sampler.run(rng, 0, 3, 0)
 

@@ -9,19 +9,17 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.blocked cimport Expert, Rows
 from bnpreg._samplers.gates.franchise cimport FranchiseGate
 from bnpreg._samplers.gates.grouped cimport (
-    NEGLIGIBLE,
     Positive,
     dirichlet_evidence,
     draw_index,
     log_dirichlet,
     widen,
 )
+from bnpreg._samplers.loops.sticks cimport StickLoops, stick_loops
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.variates cimport exponential
 
 from bnpreg._samplers.sampler import aligned_zeros
-
-include "../loops/elementary.pxi"
 
 
 cdef class NestedGate(FranchiseGate):
@@ -34,16 +32,18 @@ cdef class NestedGate(FranchiseGate):
     """
 
     cdef Expert expert
+    cdef StickLoops* vectors
     cdef Positive cluster_mass
     cdef double log_cap
     cdef double[::1] log_omega, n_members, log_slice
+    cdef double[::1] weights  # a unit's, on the active components
     cdef double[:, ::1] scores  # (group, cluster)
     cdef double[:, ::1] likelihood  # (active component, row of a tile)
 
     def __init__(self, groups, shares, n_shared, n_own, prior, Expert expert):
         n_clusters = prior["n_clusters"]
         super().__init__(groups, shares, n_shared, n_own, prior, n_clusters)
-        self.expert = expert
+        self.expert, self.vectors = expert, stick_loops()
         self.cluster_mass = self.declare("cluster_concentration", prior)
         self.unit = self.variable("cluster", np.zeros(self.n_groups), record=True, dtype=np.intc)
         self.log_omega = self.variable("log_cluster_weights", np.zeros(n_clusters))
@@ -51,7 +51,8 @@ cdef class NestedGate(FranchiseGate):
         self.n_members = np.zeros(n_clusters)
         self.log_slice = np.zeros(self.n_groups)
         self.scores = np.zeros((self.n_groups, n_clusters))
-        self.likelihood = aligned_zeros((n_shared + n_clusters * n_own, TILE))
+        self.weights = np.zeros(n_shared + n_clusters * n_own)
+        self.likelihood = aligned_zeros((len(self.weights), TILE))
 
     def new_weights(self, rng):
         weights = np.exp(self.variables["log_weights"] + np.asarray(self.log_omega)[:, None])
@@ -88,9 +89,12 @@ cdef class NestedGate(FranchiseGate):
     cdef void add_scores(self, Rows rows, Py_ssize_t start) noexcept nogil:
         """Add the log density of a tile's rows under each cluster open to their groups."""
         cdef double density[TILE]
-        cdef Py_ssize_t a, i, unit
+        cdef double own[TILE]
+        cdef double top[TILE]
+        cdef Py_ssize_t i, unit, n_shared, first, last
         cdef Py_ssize_t filled = min(TILE, rows.n_rows - start)
-        cdef double weight, lowest = 0
+        cdef Py_ssize_t width = min(TILE, rows.n_padded - start)
+        cdef double lowest = 0
         cdef double* likelihood = &self.likelihood[0, 0]
         for i in range(filled):
             lowest = min(lowest, self.log_slice[self.group[start + i]])
@@ -98,35 +102,43 @@ cdef class NestedGate(FranchiseGate):
             self.present[unit] = self.log_omega[unit] >= lowest
         self.activate(rows)
         memset(likelihood, 0, rows.n_active * TILE * sizeof(double))
-        self.expert.add_log_weights(rows, start, min(TILE, rows.n_padded - start), likelihood)
-        exponentiate(likelihood, rows.n_active, filled)
+        self.expert.add_log_weights(rows, start, width, likelihood)
+        self.vectors.exponentiate(likelihood, rows.n_active, width, top, likelihood, TILE)
 
+        last = n_shared = active_below(rows, 0, self.n_shared)
         for unit in range(self.n_units):
             if not self.present[unit]:
                 continue
-            for i in range(filled):
-                density[i] = 1e-300
-            for a in range(rows.n_active):
-                weight = self.log_weight(unit, rows.active[a])
-                if weight > NEGLIGIBLE:
-                    weight = exp(weight)
-                    for i in range(filled):
-                        density[i] += weight * likelihood[a * TILE + i]
-            for i in range(filled):
-                density[i] = vector_log(density[i])
-            for i in range(filled):
-                self.scores[self.group[start + i], unit] += density[i]
+            first, last = last, active_below(rows, last, self.n_shared + (unit + 1) * self.n_own)
+            self.mix(rows, unit, 0, n_shared, width, density)
+            self.mix(rows, unit, first, last, width, own)
+            for i in range(width):
+                density[i] += own[i]
+            self.vectors.logs(density, width, density)
+            self.add_by_group(density, start, filled, unit)
+
+    cdef void mix(self, Rows rows, Py_ssize_t unit, Py_ssize_t first, Py_ssize_t last,
+                  Py_ssize_t width, double* out) noexcept nogil:
+        """Sum a run of the active components' likelihoods under a unit's weights."""
+        cdef Py_ssize_t a
+        for a in range(first, last):
+            self.weights[a - first] = exp(self.log_weight(unit, rows.active[a]))
+        self.loops.linear(&self.weights[0], 1, &self.likelihood[0, 0] + first * TILE, TILE,
+                          last - first, width, out)
+
+    cdef void add_by_group(self, const double* values, Py_ssize_t start, Py_ssize_t filled,
+                           Py_ssize_t unit) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double total = 0
+        for i in range(filled):
+            total += values[i]
+            if i == filled - 1 or self.group[start + i + 1] != self.group[start + i]:
+                self.scores[self.group[start + i], unit] += total
+                total = 0
 
 
-cdef void exponentiate(double* values, Py_ssize_t n_components, Py_ssize_t width) noexcept nogil:
-    """Turn a tile of log likelihoods into likelihoods, relative to each row's largest."""
-    cdef double top[TILE]
-    cdef Py_ssize_t a, i
-    for i in range(width):
-        top[i] = values[i]
-    for a in range(1, n_components):
-        for i in range(width):
-            top[i] = max(top[i], values[a * TILE + i])
-    for a in range(n_components):
-        for i in range(width):
-            values[a * TILE + i] = vector_exp(values[a * TILE + i] - top[i])
+cdef Py_ssize_t active_below(Rows rows, Py_ssize_t known, Py_ssize_t limit) noexcept nogil:
+    """The number of active components below `limit`, which is at least `known`."""
+    while known < rows.n_active and rows.active[known] < limit:
+        known += 1
+    return known

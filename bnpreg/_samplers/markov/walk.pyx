@@ -48,7 +48,7 @@ cdef class Walk:
         cdef bitgen_t* stream = bit_generator(rng)
         cdef double[::1] masses = np.zeros(self.n_bins)
         cdef Py_ssize_t later = np.sum(counts), j
-        cdef double log_left = 0, log_v, log_rest, left, kept
+        cdef double left = 1, kept, log_v, log_rest
         # What is left by then is a millionth of what one observation is worth.
         cdef double negligible = 1e-6 / (1 + later + self.theta)
         cdef int label = self.n_bins
@@ -56,10 +56,14 @@ cdef class Walk:
             for j in range(labels.shape[0]):
                 label = labels[j]
                 later -= counts[j]
-                log_beta(stream, 1 + counts[j], self.theta + later, &log_v, &log_rest)
-                masses[label] += exp(log_left + log_v)
-                log_left += log_rest
-            left = exp(log_left)
+                if counts[j]:
+                    log_beta(stream, 1 + counts[j], self.theta + later, &log_v, &log_rest)
+                    masses[label] += left * exp(log_v)
+                    left *= exp(log_rest)
+                else:  # most sticks are empty, and Beta(1, b) is far cheaper to draw
+                    kept = left * exp(-exponential(stream) / (self.theta + later))
+                    masses[label] += left - kept
+                    left = kept
             while left > negligible:
                 label = self.step(stream, label)
                 kept = left * exp(-exponential(stream) / self.theta)
