@@ -163,6 +163,13 @@ class RoundedLaw(RecordedLaw):
         first, last = self._cell(self.base.edges(1)[:, [0, -1]]).T[..., None]
         return self.values[np.minimum(first + np.arange(np.max(last - first) + 1), last)]
 
+    def _tails(self, edges: Floats, split: Floats) -> tuple[Floats, Floats, Floats]:
+        # The tails are flat between values, so one point in each gap is exact.
+        edges = np.sort(np.hstack([edges, split]), axis=1)
+        widths = np.diff(edges)
+        points = edges[:, :-1] + widths / 2
+        return points, widths, np.where(points < split, self.cdf(points), self.sf(points))
+
     def transformed(self, transform: Transform) -> Law:
         values, inner = (np.sort(transform.inverse(z)) for z in (self.values, self.cells[1:-1]))
         cells = np.concatenate([[-np.inf], inner, [np.inf]])
