@@ -105,7 +105,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D table for X, got shape {shape}. Reshape your data with "
-            "X.reshape(-1, 1) if it has one column, or X.reshape(1, -1) if it has one row."
+            "X.reshape(-1, 1) if it has one column, or X.reshape(1, -1) if it has one row. From a "
+            "dataframe, select with a list, as in X[[name]] or X.iloc[[row]]."
         )
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:

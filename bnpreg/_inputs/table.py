@@ -117,6 +117,8 @@ def check_columns(table: Plain, named: bool, names: list[str] | None, p: int, ow
                 message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
         if set(names) == set(fitted):
             message += "Feature names must be in the same order as they were in fit.\n"
+        elif set(names) < set(fitted):
+            message += "To predict without a column, keep it and fill it with NaN.\n"
         raise ValueError(message)
     if p != len(fitted):
         raise ValueError(
