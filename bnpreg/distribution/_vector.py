@@ -1,6 +1,6 @@
 """Mixtures of multivariate normals, for responses of several columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -67,6 +67,18 @@ class VectorNormalMixture:
             )
         components = partial(_marginal, self._components, response)
         return NormalMixture(components, self._X, self.n_draws, self.n_jobs)
+
+    def select(self, responses: Sequence[int]) -> "VectorNormalMixture":
+        """The joint distribution of the responses in these columns of y."""
+        chosen = list(responses)
+        valid = {j for j in chosen if isinstance(j, Integral) and 0 <= j < self.n_responses}
+        if not 0 < len(valid) == len(chosen):
+            raise ValueError(
+                f"responses must be different positions from 0 to {self.n_responses - 1}, not "
+                f"{responses!r}."
+            )
+        components = partial(_select, self._components, chosen)
+        return VectorNormalMixture(components, self._X, self.n_draws, len(chosen), self.n_jobs)
 
     def logpdf(self, y: ArrayLike) -> Floats:
         """The joint log density at one point, or at one for each row; of shape (n,)."""
@@ -141,6 +153,11 @@ def _read_finite(values: ArrayLike, name: str) -> Floats:
 def _marginal(components: Callable[[Floats], Components], j: int, X: Floats) -> Components:
     weights, means, covariances = components(X)
     return weights, means[..., j], np.sqrt(covariances[..., j, j])
+
+
+def _select(components: Callable[[Floats], Components], js: list[int], X: Floats) -> Components:
+    weights, means, covariances = components(X)
+    return weights, means[..., js], covariances[..., js, :][..., js]
 
 
 def _factor(covariances: Floats) -> Floats:

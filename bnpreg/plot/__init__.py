@@ -7,6 +7,7 @@ from bnpreg.plot._axes import ribbon
 from bnpreg.plot._causal import arm_survival, balance, hazard_ratio
 from bnpreg.plot._checks import calibration, comparison
 from bnpreg.plot._conditional import conditional, quantiles
+from bnpreg.plot._contours import contours
 from bnpreg.plot._curves import density, survival
 from bnpreg.plot._forecast import fan_chart
 from bnpreg.plot._histogram import histogram
@@ -19,6 +20,7 @@ __all__ = [
     "coclustering",
     "comparison",
     "conditional",
+    "contours",
     "density",
     "fan_chart",
     "hazard_ratio",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bnpreg._typing import Floats
 from bnpreg.posterior import band
 
 if TYPE_CHECKING:
@@ -40,19 +41,24 @@ def label_axes(ax: Axes, x: object, y: object, legend: Any = "best") -> Axes:
 
 
 def label_ticks(axis: Any, names: Iterable[object]) -> None:
-    """Put one name at each of 0, 1, ... on `ax.xaxis` or `ax.yaxis`."""
+    """Put one name at each of 0, 1, ... on `ax.xaxis` or `ax.yaxis`, so that none overlap."""
     labels = [literal(name) for name in names]
     axis.set_ticks(range(len(labels)), labels)
+    across, box = axis.axis_name == "x", axis.axes.bbox
+    room = (box.width if across else box.height) / max(len(labels), 1)  # in pixels
+    ticks = axis.get_ticklabels()
+    if across and any(tick.get_window_extent().width > 0.9 * room for tick in ticks):
+        axis.set_tick_params(labelrotation=90)
+    if ticks and (points := 72 * room / axis.figure.dpi) < ticks[0].get_size():
+        axis.set_tick_params(labelsize=points)
 
 
-def response_name(model: Any) -> str:
-    """The name of y, also from inside a pipeline or a search."""
-    for inner in ("best_estimator_", "regressor_"):
-        if hasattr(model, inner):
-            return response_name(getattr(model, inner))
-    if hasattr(model, "steps"):
-        return response_name(model[-1])
-    return getattr(model, "response_name_", "y")
+def cell_edges(centres: Floats) -> Floats:
+    """The edges of cells that reach halfway to their neighbours."""
+    if len(centres) == 1:
+        return centres + np.array([-0.5, 0.5])
+    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
+    return padded[:-1] + np.diff(padded) / 2
 
 
 def ribbon(

@@ -71,7 +71,7 @@ def arm_survival(
     curves, ax = model.survival(grid), get_axes(ax)
     for arm, name in enumerate(["synthetic control", "trial"]):
         ribbon(grid, curves[:, arm], level=level, label=name, ax=ax)
-    return label_axes(ax, "time", "survival")
+    return label_axes(ax, "time", "survival probability")
 
 
 def hazard_ratio(

@@ -45,7 +45,7 @@ def calibration(
         Predictions that did not see `y`, as from ``cross_val_predict_distribution``.
     X : array-like or dataframe of shape (n_samples, n_features), optional
     column : str or int, optional
-        The covariate, needed if `X` has several.
+        The covariate, needed if `X` has several. Rows that lack it are left out.
     level : float, default=0.9
         Of the central interval, when `X` is given.
     ax : matplotlib.axes.Axes, optional

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from bnpreg._inputs.intervals import row_intervals
 from bnpreg._inputs.response import typical_values
 from bnpreg._typing import Floats
-from bnpreg.distribution._base import check_level
-from bnpreg.plot._axes import get_axes, label_axes, label_ticks, response_name
+from bnpreg.plot._axes import cell_edges, get_axes, label_axes, label_ticks
 from bnpreg.plot._curves import response_grid
-from bnpreg.plot._sweep import Covariate, read_covariate, rows_along, tame
+from bnpreg.plot._fan import draw_fan, fan_levels, read_masses
+from bnpreg.plot._names import response_name
+from bnpreg.plot._sweep import Sweep, read_sweep, tame
 from bnpreg.posterior import band
 from bnpreg.posterior._models import scalar_distribution
 
@@ -47,8 +48,8 @@ def conditional(
     column : str or int, optional
         The covariate, needed if there are several.
     at : dict, optional
-        Values at which to hold other columns. Those not given are missing, so the model
-        averages over them, and the picture is comparable with the dots.
+        Values at which to hold other columns; the rest are left missing. If it holds a
+        category, only the rows in that category are drawn.
     grid : array-like, optional
         The values of y. The default covers the data, or without `y` the predictions.
     level : float or None, default=0.95
@@ -59,9 +60,9 @@ def conditional(
     -------
     matplotlib.axes.Axes
     """
-    covariate = read_covariate(X, column)
-    ends = _read_response(y, covariate)
-    distribution = scalar_distribution(model, rows_along(X, covariate, at))
+    sweep = read_sweep(X, column, at)
+    ends = _read_response(y, sweep)
+    distribution = scalar_distribution(model, sweep.rows)
     points, discrete = response_grid(distribution, grid)
     if grid is None and ends is not None and not discrete:
         values = typical_values(*ends)
@@ -73,18 +74,26 @@ def conditional(
     if level is not None and len(means) > 1:
         curves += band(means, level)
 
-    ax, x = get_axes(ax), covariate.positions
-    top = np.median(heights.max(axis=1)) * 1.5  # one sharp peak must not bleach the rest
+    ax, x = get_axes(ax), sweep.covariate.positions
+    peaks = heights.max(axis=1)
+    top = min(1.5 * np.median(peaks), peaks.max())  # one sharp peak must not bleach the rest
     mesh = ax.pcolormesh(
-        _edges(x), _edges(points), heights.T, cmap="Greys", vmin=0, vmax=top or 1, rasterized=True
+        cell_edges(x),
+        cell_edges(points),
+        heights.T,
+        cmap="Greys",
+        vmin=0,
+        vmax=top or 1,
+        rasterized=True,
     )
     ax.figure.colorbar(mesh, ax=ax, label="probability" if discrete else "density")
-    _scatter(ax, covariate, ends, "C3")
+    _scatter(ax, sweep, ends, "C3")
+    x, lines = _lines(sweep, np.array(curves))
     labels = ["mean", f"{100 * (level or 0):g}% band", ""]
-    for curve, style, label in zip(curves, ["-", "--", "--"], labels, strict=False):
-        ax.plot(*_line(covariate, curve), style, color="C0", linewidth=1.5, label=label)
-    ax.set_ylim(_edges(points)[[0, -1]].tolist())
-    return _finish(ax, model, covariate, curves[0])
+    for line, style, label in zip(lines, ["-", "--", "--"], labels, strict=False):
+        ax.plot(x, line, style, color="C0", linewidth=1.5, label=label)
+    ax.set_ylim(cell_edges(points)[[0, -1]].tolist())
+    return _finish(ax, model, sweep, curves[0])
 
 
 def quantiles(
@@ -110,50 +119,34 @@ def quantiles(
     -------
     matplotlib.axes.Axes
     """
-    masses = np.unique([check_level(level) for level in np.ravel(levels)])[::-1]
-    covariate = read_covariate(X, column)
-    ends = _read_response(y, covariate)
-    distribution = scalar_distribution(model, rows_along(X, covariate, at))
-    *curves, median = distribution.quantiles(np.r_[(1 - masses) / 2, (1 + masses) / 2, 0.5]).T
+    masses, sweep = read_masses(levels), read_sweep(X, column, at)
+    ends = _read_response(y, sweep)
+    curves = scalar_distribution(model, sweep.rows).quantiles(fan_levels(masses)).T
     ax = get_axes(ax)
-    from matplotlib import colormaps
-
-    for i, mass in enumerate(masses):
-        (x, low), (_, high) = (_line(covariate, curves[k]) for k in (i, len(masses) + i))
-        color = colormaps["Blues"](0.15 + 0.45 * i / len(masses))
-        ax.fill_between(x, low, high, color=color, linewidth=0, label=f"{100 * mass:g}%")
-    _scatter(ax, covariate, ends, "0.2")
-    ax.plot(*_line(covariate, median), color="navy", label="median")
-    return _finish(ax, model, covariate, median)
+    draw_fan(ax, *_lines(sweep, curves), masses)
+    _scatter(ax, sweep, ends, "0.2")
+    return _finish(ax, model, sweep, curves[len(masses)])
 
 
-def _read_response(y: Any, covariate: Covariate) -> tuple[Floats, Floats] | None:
-    return None if y is None else row_intervals(y, len(covariate.observed))
+def _read_response(y: Any, sweep: Sweep) -> tuple[Floats, Floats] | None:
+    return None if y is None else row_intervals(y, len(sweep.covariate.observed))
 
 
-def _edges(centres: Floats) -> Floats:
-    if len(centres) == 1:
-        return centres + np.array([-0.5, 0.5])
-    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
-    return padded[:-1] + np.diff(padded) / 2
+def _lines(sweep: Sweep, curves: Floats) -> tuple[Floats, Floats]:
+    """The points of some curves; for a category, one flat piece per level."""
+    x = sweep.covariate.positions
+    if sweep.covariate.levels is None and len(x) > 1:
+        return x, curves
+    return (x[:, None] + [-0.4, 0.4, np.nan]).ravel(), curves.repeat(3, axis=1)
 
 
-def _line(covariate: Covariate, values: Floats) -> tuple[Floats, Floats]:
-    """A curve's points; for a category, one flat piece per level."""
-    if covariate.levels is None and len(values) > 1:
-        return covariate.positions, values
-    return (covariate.positions[:, None] + [-0.4, 0.4, np.nan]).ravel(), values.repeat(3)
-
-
-def _scatter(
-    ax: Axes, covariate: Covariate, ends: tuple[Floats, Floats] | None, color: str
-) -> None:
-    if ends is None:
+def _scatter(ax: Axes, sweep: Sweep, ends: tuple[Floats, Floats] | None, color: str) -> None:
+    if ends is None or not sweep.matching.any():
         return
     rng = np.random.default_rng(0)
-    shown = rng.permutation(len(covariate.observed))[:MAX_POINTS]
-    x, lower, upper = covariate.observed[shown], ends[0][shown], ends[1][shown]
-    if covariate.levels is not None:
+    shown = rng.permutation(np.flatnonzero(sweep.matching))[:MAX_POINTS]
+    x, lower, upper = sweep.covariate.observed[shown], ends[0][shown], ends[1][shown]
+    if sweep.covariate.levels is not None:
         x = x + rng.uniform(-0.3, 0.3, len(x))
     values, size = typical_values(lower, upper), float(np.clip(100 / np.sqrt(len(x)), 1, 10))
     alpha = np.clip(20 / np.sqrt(len(x)), 0.2, 0.7)
@@ -167,12 +160,10 @@ def _scatter(
             ax.scatter(x[rows], values[rows], area, color, marker=marker, linewidths=0, alpha=alpha)
 
 
-def _finish(ax: Axes, model: Any, covariate: Covariate, centre: Floats) -> Axes:
-    falls = centre[0] > centre[-1]
-    ax.set_xlim(_edges(covariate.positions)[[0, -1]].tolist())
-    if covariate.levels is not None:
-        label_ticks(ax.xaxis, covariate.levels)
+def _finish(ax: Axes, model: Any, sweep: Sweep, centre: Floats) -> Axes:
+    ax.set_xlim(cell_edges(sweep.covariate.positions)[[0, -1]].tolist())
+    if sweep.covariate.levels is not None:
+        label_ticks(ax.xaxis, sweep.covariate.levels)
     # Matplotlib's search for a free corner takes seconds on a heat map.
-    return label_axes(
-        ax, covariate.name, response_name(model), legend="upper right" if falls else "upper left"
-    )
+    corner = "upper right" if centre[0] > centre[-1] else "upper left"
+    return label_axes(ax, sweep.label, response_name(model), legend=corner)

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnpreg._inputs.columns import as_labels, read_columns
 from bnpreg._typing import Floats
 from bnpreg.distribution import Distribution
 from bnpreg.distribution._base import check_level, read_finite
-from bnpreg.plot._axes import get_axes, label_axes, response_name, ribbon
+from bnpreg.plot._axes import cell_edges, get_axes, label_axes, ribbon
+from bnpreg.plot._names import response_name, row_labels
 from bnpreg.posterior._models import scalar_distribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_CURVES = 50
-MAX_NAMED_COLUMNS = 3
 N_POINTS = 300
 
 
@@ -53,12 +51,16 @@ def density(
     -------
     matplotlib.axes.Axes
     """
-    distribution, labels = _read_rows(model, X, labels, level)
+    level = None if level is None else check_level(level)
+    distribution, labels = scalar_distribution(model, X), row_labels(X, labels)
     points, discrete = response_grid(distribution, grid)
-    draws, ax = distribution.draws.density(points), get_axes(ax)
-    style: dict[str, Any] = {"drawstyle": "steps-mid"} if discrete else {}
+    draws, style = distribution.draws.density(points), "default"
+    if discrete:
+        points, style = cell_edges(points), "steps-post"
+        draws = np.dstack([draws, draws[..., -1]])
+    ax = get_axes(ax)
     for i, label in enumerate(labels):
-        ribbon(points, draws[:, i], level=level, label=label, ax=ax, **style)
+        ribbon(points, draws[:, i], level=level, label=label, ax=ax, drawstyle=style)
         if not discrete:
             _mark_point_masses(ax, distribution[i], place=i)
     ax.set_ylim(bottom=0, auto=None)
@@ -83,7 +85,8 @@ def survival(
     -------
     matplotlib.axes.Axes
     """
-    distribution, labels = _read_rows(model, X, labels, level)
+    level = None if level is None else check_level(level)
+    distribution, labels = scalar_distribution(model, X), row_labels(X, labels)
     points, discrete = response_grid(distribution, grid)
     if grid is None and not discrete and hasattr(model, "y_range_"):
         last = min(points[-1], model.y_range_[1])
@@ -108,38 +111,6 @@ def response_grid(distribution: Distribution, grid: ArrayLike | None) -> tuple[F
             raise ValueError("grid must be one-dimensional, with at least two values.")
         return np.sort(points), discrete
     return (values if discrete else np.linspace(values[0], values[-1], N_POINTS)), discrete
-
-
-def _read_rows(
-    model: Any, X: Any, labels: Sequence[object] | None, level: float | None
-) -> tuple[Distribution, Sequence[object]]:
-    if level is not None:
-        check_level(level)
-    distribution = scalar_distribution(model, X)
-    if (n := len(distribution)) > MAX_CURVES:
-        raise ValueError(f"X has {n} rows, but a plot takes {MAX_CURVES}. Select a few rows.")
-    if labels is not None and (isinstance(labels, str) or len(labels) != n):
-        raise ValueError(f"labels must be a list with one label for each of the {n} rows.")
-    return distribution, _row_labels(X) if labels is None else list(labels)
-
-
-def _row_labels(X: Any) -> list[str | None]:
-    columns, names = read_columns(X)
-    cells = {}
-    for j, column in enumerate(columns):
-        name = names[j] if names else f"x{j}"
-        labels = as_labels(column, name)
-        cells[name] = [_cell(labels.values[code]) for code in labels.codes]
-    n = len(columns[0])
-    if len(cells) > 1:
-        cells = {name: texts for name, texts in cells.items() if len(set(texts)) > 1}
-    if not 0 < len(cells) <= MAX_NAMED_COLUMNS:
-        return [f"row {i}" if n > 1 else None for i in range(n)]
-    return [", ".join(f"{name} = {texts[i]}" for name, texts in cells.items()) for i in range(n)]
-
-
-def _cell(value: object) -> str:
-    return "missing" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _mark_point_masses(ax: Axes, row: Distribution, place: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bnpreg.distribution import Distribution
-from bnpreg.distribution._base import check_level
 from bnpreg.plot._axes import get_axes, label_axes
+from bnpreg.plot._fan import draw_fan, fan_levels, read_masses
 from bnpreg.spacetime._series import has_time_index, read_series
 from bnpreg.spacetime._times import EPOCH, read_times
 
@@ -47,8 +47,8 @@ def fan_chart(
     -------
     matplotlib.axes.Axes
     """
-    masses = np.unique([check_level(level) for level in np.ravel(levels)])[::-1]
-    curves = forecast.quantiles(np.r_[(1 - masses) / 2, (1 + masses) / 2, 0.5]).T
+    masses = read_masses(levels)
+    curves = forecast.quantiles(fan_levels(masses)).T
     paths = forecast.rvs(n_paths, random_state=0)
     if times is None and has_time_index(history):
         times = history.index
@@ -61,17 +61,11 @@ def fan_chart(
     before, after = np.split(_times_of(steps, times) if dated else steps, [len(past)])
 
     ax = get_axes(ax)
-    from matplotlib import colormaps
-
     if len(past):
         ax.plot(before, past, color="0.2", linewidth=1, label="history")
-    for i, mass in enumerate(masses):
-        color = colormaps["Blues"](0.15 + 0.45 * i / len(masses))
-        low, high = curves[[i, len(masses) + i]]
-        ax.fill_between(after, low, high, color=color, linewidth=0, label=f"{100 * mass:g}%")
     for path in paths:
         ax.plot(after, path, color="0.3", linewidth=0.5, alpha=0.6)
-    ax.plot(after, curves[-1], color="navy", label="median")
+    draw_fan(ax, after, curves, masses)
     return label_axes(ax, "time" if dated else "steps ahead", getattr(history, "name", None) or "y")
 
 

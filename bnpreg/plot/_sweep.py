@@ -1,4 +1,4 @@
-"""Rows that run along one column of a table, with the others held or left unknown."""
+"""Rows that run along one column of a table, with the others held or left missing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,12 +7,14 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
+from numpy.typing import NDArray
 
 from bnpreg._inputs import select_columns
-from bnpreg._inputs.columns import Labels, as_labels, as_numbers, holds_categories, read_columns
+from bnpreg._inputs.columns import as_labels, as_numbers, holds_categories
 from bnpreg._inputs.scaling import fences
 from bnpreg._inputs.table import sorted_levels
 from bnpreg._typing import Floats
+from bnpreg.plot._names import cell_text, named_columns
 
 N_POINTS = 100
 FEW_VALUES = 12
@@ -30,14 +32,21 @@ class Covariate:
     levels: list[Any] | None
 
 
+@dataclass(frozen=True)
+class Sweep:
+    covariate: Covariate
+    rows: Any  # a table like X, with one row per position
+    matching: NDArray[np.bool_]  # the rows of X that are in the categories held
+    label: str
+
+
 def read_covariate(X: Any, column: str | int | None) -> Covariate:
-    columns, names = read_columns(X)
-    names = names or [f"x{j}" for j in range(len(columns))]
+    columns, names = named_columns(X)
     if column is None and len(columns) > 1:
         raise ValueError(f"X has {len(columns)} columns, so column= must say which to plot along.")
     j = int(select_columns([0 if column is None else column], names, "column").argmax())
     if holds_categories(columns[j]):
-        labels: Labels = as_labels(columns[j], names[j])
+        labels = as_labels(columns[j], names[j])
         levels = sorted_levels(labels, names[j])
         if not 0 < len(levels) <= MAX_LEVELS:
             raise ValueError(
@@ -65,18 +74,32 @@ def tame(ordered: Floats) -> Floats:
     return ordered[(low <= ordered) & (ordered <= high)]
 
 
-def rows_along(X: Any, covariate: Covariate, at: Mapping[Any, Any] | None) -> Any:
-    """A table like `X` with one row per position; columns not held by `at` are missing."""
-    frame = nw.from_native(X, eager_only=True) if is_into_dataframe(X) else None
-    names = frame.columns if frame is not None else [f"x{j}" for j in range(len(X[0]))]
+def read_sweep(X: Any, column: str | int | None, at: Mapping[Any, Any] | None) -> Sweep:
+    covariate = read_covariate(X, column)
+    columns, names = named_columns(X)
     cells = np.full((len(covariate.positions), len(names)), np.nan, dtype=object)
-    for column, value in dict(at or {}).items():
-        j = select_columns([column], [str(name) for name in names], "at").argmax()
-        if j == covariate.index:
-            raise ValueError(f"at holds {column!r} fixed, but the plot runs along it.")
-        cells[:, j] = np.nan if value is None else value
     cells[:, covariate.index] = covariate.levels or covariate.positions
-    if frame is None:
+    matching, notes = np.ones(len(covariate.observed), dtype=bool), []
+    for key, value in dict(at or {}).items():
+        j = select_columns([key], names, "at").argmax()
+        if j == covariate.index:
+            raise ValueError(f"at holds {key!r} fixed, but the plot runs along it.")
+        if value is None:
+            continue
+        cells[:, j] = value
+        notes.append(f"{names[j]} = {cell_text(value)}")
+        if holds_categories(columns[j]):
+            labels = as_labels(columns[j], names[j])
+            matching &= np.array([level == value for level in labels.values])[labels.codes]
+    if len(notes) < len(names) - 1:
+        notes.append("other columns missing")
+    label = covariate.name + (f"\n({', '.join(notes)})" if notes else "")
+    return Sweep(covariate, _table_like(X, cells), matching, label)
+
+
+def _table_like(X: Any, cells: NDArray[Any]) -> Any:
+    if not is_into_dataframe(X):
         return cells
-    data = dict(zip(names, cells.T.tolist(), strict=True))
+    frame = nw.from_native(X, eager_only=True)
+    data = dict(zip(frame.columns, cells.T.tolist(), strict=True))
     return nw.from_dict(data, backend=frame.implementation).to_native()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -56,7 +57,7 @@ def test_density_of_counts_and_of_a_point_mass(data, ax):
     X, y = data
     plot.density(ToyRegressor().fit(X, y.round()), X[:1], ax=ax)
     assert ax.get_ylabel() == "probability"
-    assert ax.lines[0].get_ydata().sum() == pytest.approx(1, abs=0.01)
+    assert ax.lines[0].get_ydata()[:-1].sum() == pytest.approx(1, abs=0.01)
     bounded = ToyRegressor(y_bounds=(0, None), random_state=0).fit(X, y.clip(0))
     plot.density(bounded, X[:1], ax=ax)
     assert ax.get_ylabel() == "density"
@@ -78,7 +79,10 @@ def test_conditional_holds_some_columns_and_leaves_the_rest_missing(model, data,
     plot.conditional(model, convert(X), y, column=A, at={"g": "west"}, ax=ax)
     x, mean = ax.lines[0].get_data()
     assert_allclose(mean, model.predict(pd.DataFrame({A: x, B: np.nan, "g": "west"})))
-    assert shown(ax.get_xlabel()) == A
+    assert shown(ax.get_xlabel()) == f"{A}\n(g = west, other columns missing)"
+    assert_array_equal(
+        np.sort(ax.collections[1].get_offsets()[:, 1].data), np.sort(y[X.g == "west"])
+    )
     ax.figure.draw_without_rendering()
 
 
@@ -96,6 +100,26 @@ def test_quantiles_along_a_category(model, data, ax):
     assert levels == ["north", "south", "west"]
     medians = model.predict_quantiles(pd.DataFrame({A: np.nan, B: np.nan, "g": levels}), [0.5])
     assert_allclose(ax.lines[0].get_ydata()[::3], medians[:, 0], atol=1e-4)
+
+
+def test_the_names_of_many_levels_do_not_overlap(rng, ax):
+    X = pd.DataFrame({"city": [f"city number {i % 25}" for i in range(100)]})
+    plot.quantiles(ToyRegressor().fit(X, rng.normal(size=100)), X, ax=ax)
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(a.x1 <= b.x0 + 1 for a, b in pairwise(boxes))
+
+
+def test_contours_hold_their_mass(rng, ax):
+    X = rng.random((200, 1))
+    y = rng.normal(size=(200, 3)) @ [[1, 0, 4], [0, 1, 0], [0, 0, 2]] + 3 * X
+    model = LDDPRegressor(**SHORT).fit(X, y)
+    plot.contours(model, [[0.5]], responses=(2, 0), levels=[0.5, 0.9], ax=ax)
+    samples = model.predict_distribution([[0.5]]).rvs(4000, random_state=0)[:, 0, [2, 0]]
+    inside = [path.contains_points(samples).mean() for path in ax.collections[0].get_paths()]
+    assert_allclose(inside, [0.9, 0.5], atol=0.025)
+    for responses in [(0, 0), (0, 3), (0, 1, 2)]:
+        with pytest.raises(ValueError, match="responses must be"):
+            plot.contours(model, [[0.5]], responses=responses)
 
 
 def test_calibration_shows_where_intervals_fail(rng, ax):
@@ -143,6 +167,7 @@ def test_bad_input_opens_no_figure(model, data):
         (lambda: plot.conditional(model, X, y[:5], column=A), "each of 90 rows"),
         (lambda: plot.quantiles(model, X, column=B, at={B: 1}), "runs along it"),
         (lambda: plot.quantiles(model, X, column=B, levels=[50]), "level"),
+        (lambda: plot.contours(model, X[:1]), "several responses"),
         (lambda: plot.trace(model, "weights"), "name must be one of"),
         (lambda: plot.relevance(ToyRegressor().fit(X, y)), "does not measure"),
         (lambda: plot.ribbon([1, 2], [1, 2]), r"shape \(n_draws, 2\)"),
