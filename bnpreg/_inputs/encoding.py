@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from bnpreg._inputs.columns import as_labels, read_columns
+from bnpreg._inputs.columns import Column, as_labels, read_columns
 from bnpreg._inputs.doubly_censored import log_intervals, read_times
 from bnpreg._inputs.intervals import is_survival, response_intervals
 from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
@@ -67,16 +67,11 @@ def encode_training(
         from_dtype=from_dtype,
         standardize=standardize,
     )
-    data = Training(
-        X=encode_table(table, columns),
-        n_levels=np.array([len(levels or ()) for levels in table["levels"]], dtype=np.intp),
-        names=names,
+    data = replace(
+        encode_covariates(table, columns),
         lower=lower,
         upper=upper,
         y=lower,
-        levels=table["levels"],
-        X_location=table["location"],
-        X_scale=table["scale"],
         times=None if times is None else times[present],
     )
     bounds = read_bounds(parameters["y_bounds"], lower, upper, positive=is_survival(y))
@@ -92,6 +87,22 @@ def encode_training(
     name = y.dtype.names[1] if is_survival(y) else getattr(y, "name", None)
     encoding["response_name"] = name if name and isinstance(name, str) else "y"
     return encoding, data, weights
+
+
+def encode_covariates(table: Plain, columns: Sequence[Column]) -> Training:
+    """The training rows under the rules of `learn_table`, with responses of 0."""
+    zeros = np.zeros(len(columns[0]))
+    return Training(
+        X=encode_table(table, columns),
+        n_levels=np.array([len(levels or ()) for levels in table["levels"]], dtype=np.intp),
+        names=table["names"],
+        lower=zeros,
+        upper=zeros,
+        y=zeros,
+        levels=table["levels"],
+        X_location=table["location"],
+        X_scale=table["scale"],
+    )
 
 
 def encode_rows(encoding: Plain, X: Any, owner: str, group: int | None = None) -> Floats:

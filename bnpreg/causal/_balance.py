@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.tree import ExtraTreeRegressor
+from sklearn.utils import check_random_state
 
 from bnpreg._inputs import Training
 from bnpreg._table import Table
 from bnpreg._typing import Bools, Floats, Plain
 
-N_FOLDS = 5
+N_FOLDS, N_TREES = 5, 100
 EQUIVALENT_AUC = 0.6
 TILT_PENALTY = 0.02
 
@@ -76,7 +79,7 @@ def equivalence_table(
 ) -> Table:
     """How well a classifier tells the arms apart on held-out patients, before and after."""
     rng = np.random.default_rng(seed)
-    values = np.vstack([expand(data)[1][rows] for rows in (trial, history)])
+    values = expand(data)[1][np.r_[np.flatnonzero(trial), np.flatnonzero(history)]]
     # Gaps get values from either arm, or the classifier would learn which arm records what.
     for column in values.T:
         missing = np.isnan(column)
@@ -88,8 +91,12 @@ def equivalence_table(
     def auc(shares: Floats) -> float:
         both, scores = np.r_[np.ones(n_trial), n_trial * shares], np.empty(len(values))
         for train, test in folds:
-            fitted = clone(classifier).fit(values[train], arms[train], sample_weight=both[train])
-            scores[test] = fitted.predict_proba(values[test])[:, 1]
+            known = values[train], arms[train]
+            if classifier is None:
+                scores[test] = _forest_scores(*known, both[train], values[test], seed)
+            else:
+                fitted = clone(classifier).fit(*known, sample_weight=both[train])
+                scores[test] = fitted.predict_proba(values[test])[:, 1]
         return roc_auc_score(arms, scores, sample_weight=both)
 
     areas = np.array([auc(np.full(len(weights), 1 / len(weights))), auc(weights)])
@@ -101,3 +108,19 @@ def equivalence_table(
         },
         [f"Chance is 0.5, and below {EQUIVALENT_AUC} counts as equivalent."],
     )
+
+
+def _forest_scores(X: Floats, arms: Bools, weights: Floats, new: Floats, seed: int) -> Floats:
+    """Extremely randomised trees, without the checks that outlast growing a small one."""
+    # Single precision would merge the values of a column that lies far from 0.
+    centre, spread = X.mean(axis=0), np.ptp(X, axis=0).clip(1e-300)
+    known, asked = (((rows - centre) / spread).clip(-2, 2).astype(np.float32) for rows in (X, new))
+    tree = ExtraTreeRegressor(
+        max_features="sqrt", min_weight_fraction_leaf=0.02, random_state=check_random_state(seed)
+    )
+    total = np.zeros(len(new))
+    with config_context(skip_parameter_validation=True):
+        for _ in range(N_TREES):
+            tree.fit(known, arms, weights, check_input=False)
+            total += tree.predict(asked, check_input=False)
+    return total / N_TREES

@@ -13,11 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnpreg._typing import Arrays, Floats, Ints
+from bnpreg.posterior._convergence import standard_error
 from bnpreg.posterior._partition import by_size, partition
 from bnpreg.regression._linear_features import Features
 
 ARM = 1  # the term that is -1/2 in the history and 1/2 in the trial
 MAX_WEIGHT_DRAWS, MAX_PARTITION_DRAWS, MIN_CLUSTER = 250, 100, 5
+
+
+def split_by_chain(draws: NDArray[Any], n_chains: int) -> list[NDArray[Any]]:
+    """The draws of each chain, or of each half of a single one."""
+    return np.array_split(draws, min(max(n_chains, 2), len(draws)))
+
+
+def error_between(estimates: Floats) -> float:
+    """The standard error of the mean of independent estimates, summed over any further axis."""
+    return float(standard_error(estimates[:, None]).sum()) if len(estimates) > 1 else np.inf
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Comparison:
     statistics: Floats
     """The kernels' features of each row."""
     n_history: int
+    n_chains: int
     match_on_clusters: bool
 
     def _membership(self, d: int, rows: slice, weights: Floats) -> Floats:
@@ -44,17 +56,22 @@ class Comparison:
         chances = np.exp(logs - logs.max(axis=1, keepdims=True))
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def history_weights(self) -> Floats:
-        """Each cluster's share of the trial, split among its historical patients, on average."""
-        total, size = np.zeros(self.n_history), self.draws["weights"].shape[-1]
-        for d in range(0, len(self.clusters), -(-len(self.clusters) // MAX_WEIGHT_DRAWS)):
-            history, trial = (
-                np.bincount(arm, minlength=size)
-                for arm in np.split(self.clusters[d], [self.n_history])
-            )
-            [chances] = self._membership(d, slice(self.n_history), history[None].astype(float))
-            total += (trial / history.clip(1)) @ chances
-        return total / total.sum()
+    def history_weights(self) -> tuple[Floats, float]:
+        """The mean weights, and the sum of their Monte Carlo errors."""
+        used = np.arange(0, len(self.clusters), -(-len(self.clusters) // MAX_WEIGHT_DRAWS))
+        batches = split_by_chain(used, self.n_chains)
+        totals = np.array([sum(map(self._weights_in, batch)) for batch in batches])
+        error = error_between(totals / totals.sum(axis=1, keepdims=True))
+        return totals.sum(axis=0) / totals.sum(), error
+
+    def _weights_in(self, d: int) -> Floats:
+        """Each cluster's share of the trial, split among its historical patients."""
+        size = self.draws["weights"].shape[-1]
+        history, trial = (
+            np.bincount(arm, minlength=size) for arm in np.split(self.clusters[d], [self.n_history])
+        )
+        [chances] = self._membership(d, slice(self.n_history), history[None].astype(float))
+        return (trial / history.clip(1)) @ chances
 
     def trial_clustering(self) -> Ints:
         """One clustering of the trial, without clusters too small to be worth an effect."""

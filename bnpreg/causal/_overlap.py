@@ -3,12 +3,11 @@
 The mixture cannot do this: it puts a historical patient in every trial cluster, however unlike.
 """
 
-import warnings
-
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from bnpreg._inputs import Training
+from bnpreg._inputs.notices import warn
 from bnpreg._typing import Bools, Floats
 from bnpreg.causal._reading import MIN_ARM
 from bnpreg.regression._linear_features import features, learn_encoding
@@ -33,7 +32,7 @@ def shared_columns(data: Training, treated: Bools) -> Bools:
         raise ValueError("No column of X is recorded in both arms, so they cannot be matched.")
     if lonely := [data.names[j] for j in np.flatnonzero(in_trial != in_history)]:
         message = f"Columns {lonely} are recorded in one arm only, so they cannot be matched."
-        warnings.warn(message, OverlapWarning, stacklevel=4)
+        warn(message, OverlapWarning)
     return in_trial & in_history
 
 
@@ -65,11 +64,10 @@ def report_unmatched(reasons: dict[str, Bools], treated: Bools) -> Bools:
         )
         if n_trial - n_unmatched < MIN_ARM:
             raise ValueError(f"{report} This history cannot serve as a control for this trial.")
-        warnings.warn(
+        warn(
             f"{report} The weights and effects refer to the other {n_trial - n_unmatched} only; "
             "unmatched_ marks those left out.",
             OverlapWarning,
-            stacklevel=4,
         )
     return unmatched
 

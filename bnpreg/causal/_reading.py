@@ -8,8 +8,9 @@ import numpy as np
 
 from bnpreg._inputs import Training, response_intervals, select_columns
 from bnpreg._inputs.columns import Column, Labels, read_columns, read_numbers
+from bnpreg._inputs.encoding import encode_covariates
 from bnpreg._inputs.intervals import is_survival
-from bnpreg._inputs.table import encode_table, learn_table
+from bnpreg._inputs.table import learn_table
 from bnpreg._typing import Bools, Floats, Plain
 
 MIN_ARM, MAX_ROWS = 5, 200_000
@@ -45,18 +46,7 @@ def read_covariates(X: Any, categorical_features: Any) -> tuple[Plain, Training]
     table = learn_table(
         columns, names, categorical=categorical, from_dtype=from_dtype, standardize=True
     )
-    zeros = np.zeros(n)
-    return table | {"named": bool(given_names)}, Training(
-        X=encode_table(table, columns),
-        n_levels=np.array([len(levels or ()) for levels in table["levels"]], dtype=np.intp),
-        names=names,
-        lower=zeros,
-        upper=zeros,
-        y=zeros,
-        levels=table["levels"],
-        X_location=table["location"],
-        X_scale=table["scale"],
-    )
+    return table | {"named": bool(given_names)}, encode_covariates(table, columns)
 
 
 def _n_values(column: Column) -> int:

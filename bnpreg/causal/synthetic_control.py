@@ -7,32 +7,31 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from bnpreg._chains import Schedule, new_chain, one_blas_thread, run_chains
+from bnpreg._chains import Schedule, new_chain, run_chains
 from bnpreg._inputs import Training
 from bnpreg._inputs.columns import read_numbers
-from bnpreg._saving import VersionedEstimator
 from bnpreg._table import Table
 from bnpreg._typing import Bools, Components, Floats, Ints, Plain
 from bnpreg.causal import _balance, _mixture, _overlap, _reading
-from bnpreg.causal._comparison import Comparison
+from bnpreg.causal._comparison import Comparison, error_between, split_by_chain
 from bnpreg.distribution import Distribution, NormalMixture, Transformed
 from bnpreg.posterior._convergence import diagnose
-from bnpreg.regression import _sampling
-from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression import _report, _sampling
 from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector
+from bnpreg.regression._priors import AUTO, mass_constraints, prior_vector, read_masses
+from bnpreg.regression._sampled import SampledEstimator
 
+RUN_LENGTHS = {"n_draws": 250}
 KERNEL_PRIOR = np.array([0.5, 10, 4, 1])
 MASSES = ("history_concentration", "trial_concentration")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SyntheticControl(VersionedEstimator):
+class SyntheticControl(SampledEstimator):
     r"""A control arm for a single-arm trial, from historical patients with like covariates.
 
     The two arms mix the same clusters of covariates in their own proportions, and a trial
@@ -71,12 +70,9 @@ class SyntheticControl(VersionedEstimator):
         (κ, a, b, c): within a cluster, a standardised covariate has variance v ~ InvGamma(a, b)
         and mean N(0, v / κ), and the levels of a categorical one are Dirichlet(c). "auto" is
         (0.5, 10, 4, 1).
-    n_chains : int, default=4
-    n_warmup : int, default=200
-    n_draws : int, default=250
-    thin : int, default=2
-    n_jobs, random_state, verbose, categorical_features
-        As for every regressor. A column with two values is always categorical.
+    n_chains, n_warmup, n_draws, thin, n_jobs, random_state, verbose, categorical_features
+        As for every regressor. "auto" is 4 chains of 250 draws, after 200 sweeps and thinned by 2.
+        A column with two values is always categorical.
 
     Attributes
     ----------
@@ -97,6 +93,9 @@ class SyntheticControl(VersionedEstimator):
         Draws of the effect for the patients of each of those clusters.
     y_grid_ : ndarray of shape (100,)
         Points that span the outcomes, for curves.
+    monte_carlo_error_ : float
+        The standard error between chains of the weights, as a fraction of their sum, or if larger
+        that of the mean effect, as a fraction of its posterior sd. Above 0.2, `fit` warns.
     draws_ : dict of ndarray
         The two masses; with `y`, also the "effect", and the "weights", "mean" and "variance" of
         the outcome's mixture by arm (history, trial) and cluster. The leading axes are
@@ -118,27 +117,13 @@ class SyntheticControl(VersionedEstimator):
     trial_concentration: float | None = None
     trial_concentration_prior: Any = "auto"
     kernel_prior: Any = "auto"
-    n_chains: int = 4
-    n_warmup: int = 200
-    n_draws: int = 250
-    thin: int = 2
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: bool | int = False
     categorical_features: Any = "from_dtype"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{
-            name: MixtureRegressor._parameter_constraints[name]
-            for name in ("n_jobs", "random_state", "verbose", "categorical_features")
-        },
-        **{name: [POSITIVE, None] for name in MASSES},
-        **{f"{name}_prior": [AUTO, "array-like"] for name in (*MASSES, "kernel")},
-        **{
-            name: [Interval(Integral, 1, None, closed="left")]
-            for name in ("n_chains", "n_draws", "thin")
-        },
-        "n_warmup": [Interval(Integral, 0, None, closed="left")],
+        **SampledEstimator._parameter_constraints,
+        **mass_constraints(*MASSES),
+        "kernel_prior": [AUTO, "array-like"],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "match_on": [StrOptions({"covariates", "clusters"})],
         "adjust": ["boolean"],
         "calibrate": ["boolean"],
@@ -164,11 +149,10 @@ class SyntheticControl(VersionedEstimator):
         -------
         self
         """
-        self._validate_params()
-        with one_blas_thread():
-            fitted = self._fit(X, y, treated)
-        # Only now is anything replaced, so a fit that fails leaves the last one usable.
-        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
+        self._adopt(self._fit, X, y, treated)
+        lengths = self._lengths(RUN_LENGTHS)
+        n_sweeps = lengths["n_warmup"] + lengths["n_draws"] * lengths["thin"]
+        _report.warn_if_imprecise(self, n_sweeps, "its weights or effect is {:.2f} of their scale")
         return self
 
     def _fit(self, X: Any, y: Any, given_arms: Any) -> Plain:
@@ -190,7 +174,7 @@ class SyntheticControl(VersionedEstimator):
         run = _sampling.new_run(data, np.ones(len(treated)), self.get_params())
         comparison = self._sample(kept, arms, columns, terms, run)
 
-        weights = comparison.history_weights()
+        weights, weights_error = comparison.history_weights()
         if self.calibrate:
             weights = _balance.calibrated(data, trial, ~treated, weights)
         clusters = np.full(len(treated), -1)
@@ -204,6 +188,7 @@ class SyntheticControl(VersionedEstimator):
             "unmatched_": unmatched,
             "unmatched_reasons_": {why: np.flatnonzero(rows) for why, rows in reasons.items()},
             "weights_": weights,
+            "_weights_error": weights_error,
             "_balance": _balance.balance_columns(data, trial, ~treated, weights),
             "cluster_labels_": clusters,
         }
@@ -220,22 +205,22 @@ class SyntheticControl(VersionedEstimator):
                 "effect_": draws["effect"],
                 "cluster_effects_": response["scale"] * draws.pop("cluster_effects"),
             }
-        by_chain = {k: v.reshape(self.n_chains, -1, *v.shape[1:]) for k, v in draws.items()}
+        by_chain = {k: v.reshape(comparison.n_chains, -1, *v.shape[1:]) for k, v in draws.items()}
         return fitted | {"draws_": by_chain}
 
     def _sample(
         self, data: Training, arms: Ints, columns: Bools, terms: Features | None, run: Plain
     ) -> Comparison:
         """Run the chains on rows sorted by arm."""
-        prior: Plain = {"kernel": prior_vector(self, "kernel_prior", KERNEL_PRIOR)}
-        for name in MASSES:
-            prior[name], prior[f"{name}_prior"] = fixed_or_gamma(self, name, (10, 1))
+        prior = read_masses(self, **dict.fromkeys(MASSES, (10, 1)))
+        prior["kernel"] = prior_vector(self, "kernel_prior", KERNEL_PRIOR)
+        n_chains, n_warmup, n_draws, thin = self._lengths(RUN_LENGTHS).values()
         kernel = _mixture.kernel_statistics(data, columns)
         build = _mixture.sampler_builder(data, arms, kernel, terms, self.max_components, prior)
         _, draws, labels = run_chains(
-            [build] * self.n_chains,
-            [new_chain(_sampling.stream(run, 2, chain)) for chain in range(self.n_chains)],
-            Schedule(self.n_warmup, self.n_warmup, self.n_draws, self.thin, label_stride=1),
+            [build] * n_chains,
+            [new_chain(_sampling.stream(run, 2, chain)) for chain in range(n_chains)],
+            Schedule(n_warmup, n_warmup, n_draws, thin, label_stride=1),
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         )
@@ -244,8 +229,16 @@ class SyntheticControl(VersionedEstimator):
             np.concatenate(labels) % np.int16(self.max_components),
             kernel[0],
             n_history=int(np.sum(arms == 0)),
+            n_chains=n_chains,
             match_on_clusters=self.match_on == "clusters",
         )
+
+    def _monte_carlo_error(self) -> float:
+        if self._response is None:
+            return self._weights_error
+        batches = split_by_chain(self.effect_, len(self.draws_["effect"]))
+        error = error_between(np.array([batch.mean() for batch in batches]))
+        return max(self._weights_error, error / (float(self.effect_.std()) or 1.0))
 
     @property
     def balance_(self) -> Table:
@@ -305,8 +298,6 @@ class SyntheticControl(VersionedEstimator):
         if _reading.fingerprint(data) != self._fingerprint:
             raise ValueError("X must be the table given to fit, with its rows in the same order.")
         seed = int(np.random.default_rng(random_state).integers(2**32))
-        if classifier is None:
-            classifier = ExtraTreesClassifier(min_weight_fraction_leaf=0.02, random_state=seed)
         trial, history = self.treated_ & ~self.unmatched_, ~self.treated_
         return _balance.equivalence_table(data, trial, history, self.weights_, classifier, seed)
 
@@ -369,8 +360,12 @@ class SyntheticControl(VersionedEstimator):
         """
         check_is_fitted(self, "weights_")
         traces = {name: self.draws_[name] for name in ("effect", *MASSES) if name in self.draws_}
-        n_chains = len(self.draws_[MASSES[0]])
-        return diagnose(traces, np.zeros(n_chains, np.intp), self._unmatched_notes())
+        n_chains, n_draws = self.draws_[MASSES[0]].shape
+        notes = [
+            f"Chains: {n_chains}, of {n_draws} draws each.",
+            f"Monte Carlo error of the weights: {self._weights_error:.3f} of their sum.",
+        ]
+        return diagnose(traces, np.zeros(n_chains, np.intp), notes + self._unmatched_notes())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

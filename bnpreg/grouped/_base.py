@@ -20,19 +20,18 @@ from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.grouped._components import GroupComponents, group_codes
 from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors, residuals
+from bnpreg.regression._linear_atoms import (
+    LINEAR_ATOM_CONSTRAINTS,
+    LinearAtomPriors,
+    random_bands,
+    residuals,
+)
 from bnpreg.regression._linear_features import Features, feature_names, features, learn_encoding
-from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma
+from bnpreg.regression._priors import mass_constraints, read_masses
 from bnpreg.regression._run_length import affordable_run
 
 MAX_NUMBERS_IN_A_DRAW = 1_000_000
 SIZE = [Interval(Integral, 2, 1000, closed="both")]
-
-
-def mass_constraints(*names: str) -> dict[str, Any]:
-    """The constraints of masses that are either given or learned."""
-    priors = {f"{name}_prior": [AUTO, "array-like"] for name in names}
-    return {name: [POSITIVE, None] for name in names} | priors
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,8 @@ class SortedRows:
     terms: Features
     residuals: Floats
 
-    def bands(self, n_bands: int, rng: np.random.Generator) -> Ints:
-        """Random bands of the residuals: too many, as samplers drop one sooner than find one."""
-        n_rows, n_terms = self.terms.values.shape
-        n_bands = int(np.clip(n_rows / (5 * n_terms), 1, min(n_bands, 8)))
-        return np.searchsorted(np.sort(rng.choice(self.residuals, n_bands - 1)), self.residuals)
+    def bands(self, limit: int, rng: np.random.Generator) -> Ints:
+        return random_bands(self.residuals, self.terms.values.shape[1], limit, rng)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -106,18 +102,9 @@ class GroupedRegressor(MixtureRegressor):
 
     def _run_lengths(self, data: Training) -> dict[str, int]:
         is_group = select_columns(self._group_columns(), data.names, "group")
-        n_groups, n_terms = (
-            data.n_levels[is_group].sum(),
-            1 + data.n_levels[~is_group].clip(1).sum(),
-        )
+        n_groups = data.n_levels[is_group].sum()
+        n_terms = 1 + data.n_levels[~is_group].clip(1).sum()
         return affordable_run((len(data.y) + 10 * n_groups) * (30 + n_terms) + n_terms**3)
-
-    def _masses(self, **automatic: tuple[float, float]) -> Plain:
-        """Each named mass, None if it is learned, and its gamma prior."""
-        prior: Plain = {}
-        for name, default in automatic.items():
-            prior[name], prior[f"{name}_prior"] = fixed_or_gamma(self, name, default)
-        return prior
 
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         is_group = select_columns(self._group_columns(), data.names, "group")
@@ -227,7 +214,7 @@ class CommonAndOwnRegressor(GroupedLinearRegressor):
         """What the gate needs besides the two masses."""
 
     def _gate_design(self, n_groups: int) -> Plain:
-        masses = self._masses(concentration=(2, 2), group_concentration=(2, 2))
+        masses = read_masses(self, concentration=(2, 2), group_concentration=(2, 2))
         return {
             "n_shared": self.max_components,
             "n_own": self.max_group_components,

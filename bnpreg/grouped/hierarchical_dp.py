@@ -8,6 +8,7 @@ from bnpreg._samplers.gates.franchise import FranchiseGate
 from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._typing import Ints, Plain
 from bnpreg.grouped._base import SIZE, GroupedLinearRegressor
+from bnpreg.regression._priors import read_masses
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -68,7 +69,7 @@ class HierarchicalDPRegressor(GroupedLinearRegressor):
     }
 
     def _gate_design(self, n_groups: int) -> Plain:
-        prior = self._masses(concentration=(2, 1), group_concentration=(1, 0.1))
+        prior = read_masses(self, concentration=(2, 1), group_concentration=(1, 0.1))
         return {"n_shared": self.max_components, "n_own": 0, "n_units": n_groups, "prior": prior}
 
     @staticmethod

@@ -11,9 +11,9 @@ from bnpreg._samplers.blocked import Expert
 from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._samplers.gates.nested import NestedGate
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.grouped._base import SIZE, GroupedLinearRegressor, SortedRows, mass_constraints
+from bnpreg.grouped._base import SIZE, GroupedLinearRegressor, SortedRows
 from bnpreg.posterior import coclustering, partition
-from bnpreg.regression._priors import is_auto
+from bnpreg.regression._priors import is_auto, mass_constraints, read_masses
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -99,8 +99,8 @@ class NestedDPRegressor(GroupedLinearRegressor):
         given = self.concentration is not None or not is_auto(self.concentration_prior)
         if given and not self.share_atoms:
             raise ValueError("concentration and concentration_prior need share_atoms=True.")
-        prior = self._masses(
-            concentration=(2, 2), group_concentration=(2, 2), cluster_concentration=(2, 2)
+        prior = read_masses(
+            self, concentration=(2, 2), group_concentration=(2, 2), cluster_concentration=(2, 2)
         )
         return {
             "n_shared": self.max_components if self.share_atoms else 0,

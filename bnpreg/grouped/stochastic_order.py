@@ -15,11 +15,18 @@ from bnpreg._samplers.experts.linear import LinearExpert
 from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._samplers.gates.stochastic_order import ShiftedExpert, StochasticOrderGate
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.grouped._base import SIZE, GroupedRegressor, SortedRows, mass_constraints
+from bnpreg.grouped._base import SIZE, GroupedRegressor, SortedRows
 from bnpreg.grouped._components import GroupComponents, group_codes
 from bnpreg.regression._linear_atoms import LinearAtomPriors, residuals
 from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import AUTO, POSITIVE, is_auto, prior_vector
+from bnpreg.regression._priors import (
+    AUTO,
+    POSITIVE,
+    is_auto,
+    mass_constraints,
+    prior_vector,
+    read_masses,
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -105,7 +112,7 @@ class StochasticOrderRegressor(GroupedRegressor):
             "n_own": 0,
             "n_units": n_groups,
             "n_atoms": self.max_group_components,
-            "prior": self._masses(concentration=(2, 2)),
+            "prior": read_masses(self, concentration=(2, 2)),
         }
 
     def _atom_prior(self, features: Features, y: Floats) -> Plain:

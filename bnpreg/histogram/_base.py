@@ -1,6 +1,5 @@
 """What the histogram estimators share once observations have become counts."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,14 +13,19 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._inputs.columns import Column
+from bnpreg._inputs.notices import warn
+from bnpreg._inputs.table import check_columns
 from bnpreg._saving import VersionedEstimator
+from bnpreg._table import Table
 from bnpreg._typing import Floats, Plain
+from bnpreg.distribution._base import check_level
 from bnpreg.histogram import _posterior
 from bnpreg.histogram._arguments import as_rng, column_names, read_counts, read_observations
 from bnpreg.histogram._chain import Chain
 from bnpreg.histogram._islands import total_variation_error
 from bnpreg.histogram._strength import choose_strength
 from bnpreg.histogram.generators import Generator
+from bnpreg.posterior import band
 
 LARGE_ERROR = 0.02
 
@@ -35,6 +39,11 @@ class HistogramEstimator(DensityMixin, VersionedEstimator, metaclass=ABCMeta):
     counts_: NDArray[np.intp]
     generator_: Generator
     mean_: Floats
+    prior_mean_: Floats
+    mean_error_: Floats
+    tv_error_: float
+    strength_: float
+    method_: str
     n_features_in_: int
     _posterior: Plain
     _seed: int
@@ -63,10 +72,33 @@ class HistogramEstimator(DensityMixin, VersionedEstimator, metaclass=ABCMeta):
     def credible_interval(self, level: float = 0.95, n_draws: int = 2000) -> tuple[Floats, Floats]:
         """The lower and upper ends of an equal-tailed interval for each bin's probability."""
         check_is_fitted(self)
-        check_scalar(level, "level", Real, min_val=0, max_val=1, include_boundaries="neither")
-        draws = self.sample_posterior(n_draws, self._seed)
-        lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return lower, upper
+        check_level(level)
+        check_scalar(n_draws, "n_draws", Integral, min_val=2)
+        return band(self.sample_posterior(n_draws, self._seed), level, method="central")
+
+    def summary(self) -> Table:
+        """Each bin's count and probability, and how precisely the posterior was computed.
+
+        Returns
+        -------
+        Table
+            The "bin", numbered in row-major order; its "count"; its "prior mean" and posterior
+            "mean"; and the Monte Carlo error of the latter, "mcse".
+        """
+        check_is_fitted(self)
+        columns = {
+            "bin": np.arange(self.mean_.size),
+            "count": self.counts_,
+            "prior mean": self.prior_mean_,
+            "mean": self.mean_,
+            "mcse": self.mean_error_,
+        }
+        notes = [
+            f"Method: {self.method_}, at strength {self.strength_:.4g}.",
+            f"Monte Carlo error of the means: {self.tv_error_:.2g} in total variation"
+            + (", which is too much." if self.tv_error_ > LARGE_ERROR else "."),
+        ]
+        return Table({name: values.ravel() for name, values in columns.items()}, notes)
 
     def moment(self, powers: ArrayLike, return_error: bool = False) -> float | tuple[float, float]:
         """The posterior mean of ∏ ν_x^powers[x], given one whole power for each bin.
@@ -96,10 +128,9 @@ class HistogramEstimator(DensityMixin, VersionedEstimator, metaclass=ABCMeta):
         posterior = _posterior.compute(chain, counts, self.method, self.effort, rng)
         error = total_variation_error(posterior["mean_error"])
         if error > LARGE_ERROR:
-            warnings.warn(
+            warn(
                 f"mean_ has a Monte Carlo error of {error:.2g} in total variation; raise effort.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         self.__dict__.pop("feature_names_in_", None)
         if names:
@@ -126,14 +157,9 @@ class HistogramEstimator(DensityMixin, VersionedEstimator, metaclass=ABCMeta):
         """The columns of new observations and their names, checked against the fit."""
         check_is_fitted(self)
         columns, names = read_observations(X)
-        if len(columns) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(columns)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        fitted = list(getattr(self, "feature_names_in_", []))
-        if names and fitted and names != fitted:
-            raise ValueError(f"X has the columns {names}, but the model was fitted on {fitted}.")
+        named = hasattr(self, "feature_names_in_")
+        fitted = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+        check_columns({"names": fitted}, named, names, len(columns), type(self).__name__)
         return columns, column_names(names, len(columns))
 
     def _sample_bins(self, n_samples: int, rng: np.random.Generator) -> tuple[Any, ...]:

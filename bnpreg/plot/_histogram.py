@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Model = MarkovStickBreaking | SmoothHistogram
 MAX_TICKS = 20
+N_DRAWS = 1000  # the ends of a 95% interval are then within about 2% of its width
 
 
 def histogram(
@@ -39,7 +40,7 @@ def histogram(
     check_is_fitted(model)
     kind = _choose_kind(model, kind, ax)
     layers = [model.counts_ / max(model.counts_.sum(), 1), model.prior_mean_, model.mean_]
-    layers += [] if level is None else model.credible_interval(level)
+    layers += [] if level is None else model.credible_interval(level, N_DRAWS)
     values = np.array(layers)
     names = getattr(model, "feature_names_in_", ["", ""])
     if isinstance(model, SmoothHistogram):

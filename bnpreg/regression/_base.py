@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from bnpreg._chains import one_blas_thread
 from bnpreg._inputs import Training, response_intervals
 from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
@@ -25,17 +24,13 @@ from bnpreg.distribution import Distribution
 from bnpreg.posterior._convergence import MAX_ERROR, diagnose, predictive_traces, quantile_error
 from bnpreg.regression import _report, _sampling
 from bnpreg.regression._predictive import predictive
+from bnpreg.regression._sampled import SampledEstimator
 
-RUN_LENGTHS = {"n_chains": 4, "n_warmup": 200, "n_draws": 50, "thin": 2}
 PRIOR_THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
 PRIOR_ERROR = 0.08
 PRIOR_GAIN = 0.75  # a round that leaves more of the error than this is the last
 N_PRIOR_ROWS = 3
 N_PROBES = 10
-
-
-def _count(minimum: int) -> list[Any]:
-    return [Interval(Integral, minimum, None, closed="left"), StrOptions({"auto"})]
 
 
 def _spread(n_rows: int, size: int) -> Ints:
@@ -44,7 +39,7 @@ def _spread(n_rows: int, size: int) -> Ints:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MixtureRegressor(DistributionRegressor):
+class MixtureRegressor(DistributionRegressor, SampledEstimator):
     """A regressor whose posterior draws are normal mixtures.
 
     A model is a dataclass that adds its priors as fields and implements three hooks. Only
@@ -52,13 +47,6 @@ class MixtureRegressor(DistributionRegressor):
     `set_params` cannot change a fitted model.
     """
 
-    n_chains: int | str = "auto"
-    n_warmup: int | str = "auto"
-    n_draws: int | str = "auto"
-    thin: int | str = "auto"
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: bool | int = False
     warm_start: bool = False
     categorical_features: Any = "from_dtype"
     y_bounds: tuple[float | None, float | None] = (None, None)
@@ -67,13 +55,7 @@ class MixtureRegressor(DistributionRegressor):
     standardize: bool = True
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_chains": _count(1),
-        "n_warmup": _count(0),
-        "n_draws": _count(1),
-        "thin": _count(1),
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state", np.random.Generator],
-        "verbose": ["verbose"],
+        **SampledEstimator._parameter_constraints,
         "warm_start": ["boolean"],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "y_bounds": ["array-like"],
@@ -152,7 +134,7 @@ class MixtureRegressor(DistributionRegressor):
         self
         """
         self._adopt(self._fit, X, y, sample_weight)
-        _report.warn_if_imprecise(self, self._run)
+        _report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
         return self
 
     def sample_prior(self, X: Any, y: Any) -> Self:
@@ -181,17 +163,9 @@ class MixtureRegressor(DistributionRegressor):
             before = error
         return model
 
-    def _adopt(self, fit: Callable[..., Plain], *data: Any) -> None:
-        """Take the attributes that `fit` returns; if it fails, the last fit stays usable."""
-        self._validate_params()
-        with one_blas_thread():
-            kept = {k: v for k, v in vars(self).items() if k[0] == "_" or not k.endswith("_")}
-            new = object.__new__(type(self))
-            new.__dict__ = kept | fit(*data)
-            n_chains = len(new.chain_models_)
-            errors = [quantile_error(part, n_chains) for part in new._checked(None).values()]
-            new.monte_carlo_error_ = max(errors)
-        self.__dict__ = new.__dict__
+    def _monte_carlo_error(self) -> float:
+        n_chains = len(self.chain_models_)
+        return max(quantile_error(part, n_chains) for part in self._checked(None).values())
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Plain, Training, Floats]:
         return encode_training(
@@ -217,9 +191,7 @@ class MixtureRegressor(DistributionRegressor):
         if not resumed:
             rng = np.random.default_rng(_sampling.stream(run, 0))
             run["design"] = self._learn_design(repeated, rng)
-        lengths = RUN_LENGTHS | self._run_lengths(repeated)
-        lengths |= {key: int(parameters[key]) for key in RUN_LENGTHS if parameters[key] != "auto"}
-        run = self._extend(run, data, weights, lengths)
+        run = self._extend(run, data, weights, self._lengths(self._run_lengths(repeated)))
         return self._attributes(encoding, data, weights, run) | {"_run": run}
 
     def _fit_prior(self, X: Any, y: Any, thin: int) -> Plain:

@@ -19,7 +19,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._samplers.blocked import as_columns
 from bnpreg._samplers.experts.linear import LinearExpert
-from bnpreg._typing import Arrays, Floats, Plain
+from bnpreg._typing import Arrays, Floats, Ints, Plain
 from bnpreg.regression._linear_features import Features
 from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector, wishart_df
 
@@ -95,6 +95,17 @@ def residuals(features: Features, y: Floats) -> Floats:
     gram = X.T @ X
     gram[np.diag_indices_from(gram)] *= 1 + 1e-8 + (X.shape[1] / len(X)) ** 2
     return y - X @ np.linalg.lstsq(gram, X.T @ y)[0]
+
+
+def random_bands(errors: Floats, n_terms: int, limit: int, rng: np.random.Generator) -> Ints:
+    """First labels, from residuals of one or more responses, for at most `limit` components.
+
+    There are too many, since a sampler drops one more easily than it finds one.
+    """
+    errors = errors.reshape(len(errors), -1)
+    n_bands = int(np.clip(len(errors) / (5 * n_terms), 1, min(limit, 8)))
+    scores = errors @ rng.normal(size=errors.shape[1])
+    return np.searchsorted(np.sort(rng.choice(scores, n_bands - 1)), scores)
 
 
 class Atoms:

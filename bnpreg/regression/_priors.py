@@ -11,10 +11,15 @@ from bnpreg._typing import Floats
 
 AUTO = StrOptions({"auto"})
 POSITIVE = Interval(Real, 0, None, closed="neither")
-CONCENTRATION_CONSTRAINTS = {
-    "concentration": [POSITIVE, None],
-    "concentration_prior": [AUTO, "array-like"],
-}
+
+
+def mass_constraints(*names: str) -> dict[str, Any]:
+    """The constraints of masses that are either given or learned, and of their priors."""
+    priors = {f"{name}_prior": [AUTO, "array-like"] for name in names}
+    return {name: [POSITIVE, None] for name in names} | priors
+
+
+CONCENTRATION_CONSTRAINTS = mass_constraints("concentration")
 
 
 def is_auto(value: Any) -> bool:
@@ -68,6 +73,14 @@ def fixed_or_gamma(
         raise ValueError(f"{prior} does not apply when {name} is given.")
     shape, rate = prior_vector(model, prior, np.array(auto, np.float64)).tolist()
     return value, (shape, rate)
+
+
+def read_masses(model: Any, **auto: tuple[float, float]) -> dict[str, Any]:
+    """`fixed_or_gamma` for several parameters, under the names of each and of its prior."""
+    masses: dict[str, Any] = {}
+    for name, prior in auto.items():
+        masses[name], masses[f"{name}_prior"] = fixed_or_gamma(model, name, prior)
+    return masses
 
 
 def wishart_df(model: Any, name: str, d: int) -> float | None:

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bnpreg._inputs.notices import warn
 from bnpreg._table import Table
-from bnpreg._typing import Arrays, Ints, Plain
+from bnpreg._typing import Arrays, Ints
 from bnpreg.posterior._convergence import MAX_ERROR
 from bnpreg.posterior._models import column_relevance
 
@@ -16,9 +16,11 @@ MIN_DRAWS = 20
 N_RELEVANT = 10
 
 
-def warn_if_imprecise(model: Any, run: Plain) -> None:
-    name, n_sweeps = type(model).__name__, run["chains"][0]["sweep"]
-    n_draws = run["n_draws"] * len(run["chains"])
+def warn_if_imprecise(
+    model: Any, n_sweeps: int, error: str = "its quantiles is {:.2f} of the predictive spread"
+) -> None:
+    """`error` says what the model's `monte_carlo_error_` measures."""
+    name, n_draws = type(model).__name__, np.prod(next(iter(model.draws_.values())).shape[:2])
     # Chains that have not left their common start agree with each other, and are all wrong.
     if n_sweeps < MIN_SWEEPS or n_draws < MIN_DRAWS:
         message = (
@@ -28,10 +30,9 @@ def warn_if_imprecise(model: Any, run: Plain) -> None:
         )
     elif model.monte_carlo_error_ > MAX_ERROR:
         message = (
-            f"The chains of {name} disagree: the Monte Carlo error of its quantiles is "
-            f"{model.monte_carlo_error_:.2f} of the predictive spread, above {MAX_ERROR}. Raise "
-            "n_warmup and n_draws. If that does not help, the chains are in different modes, "
-            "so raise n_chains."
+            f"The chains of {name} disagree: the Monte Carlo error of "
+            f"{error.format(model.monte_carlo_error_)}, above {MAX_ERROR}. Raise n_warmup and "
+            "n_draws. If that does not help, the chains are in different modes, so raise n_chains."
         )
     else:
         return

@@ -23,6 +23,7 @@ from bnpreg.regression._linear_atoms import (
     Atoms,
     LinearAtomPriors,
     expert_builder,
+    random_bands,
     residuals,
 )
 from bnpreg.regression._linear_features import feature_names, features, learn_encoding
@@ -160,9 +161,7 @@ class LDDPRegressor(LinearAtomPriors, ImportancesFromRelevance, MixtureRegressor
         make_gate: Callable[[], Block] = partial(DirichletProcessGate, size, mass, mass_prior)
         if design["discount"]:
             make_gate = partial(PitmanYorGate, size, mass, mass_prior, design["discount"])
-        n_rows, n_terms = terms.values.shape
-        n_bands = int(np.clip(n_rows / (5 * n_terms), 1, min(size, 8)))
-        start = partial(_random_bands, residuals(terms, data.y).reshape(n_rows, -1), n_bands)
+        start = partial(random_bands, residuals(terms, data.y), terms.values.shape[1], size)
         if data.y.ndim == 1:
             make_rows = partial(Rows, size, data.y, data.lower, data.upper)
             make_expert = expert_builder(size, terms, design["atoms"])
@@ -203,12 +202,6 @@ def _sampler(
     chain: int,
 ) -> Sampler:
     return BlockedSampler(make_rows(), [make_gate(), make_expert()], start)
-
-
-def _random_bands(residuals: Floats, n_bands: int, rng: np.random.Generator) -> Ints:
-    """Too many components, since a sampler drops one more easily than it finds one."""
-    scores = residuals @ rng.normal(size=residuals.shape[1])
-    return np.searchsorted(np.sort(rng.choice(scores, n_bands - 1)), scores)
 
 
 def _components(

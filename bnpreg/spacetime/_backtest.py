@@ -95,9 +95,10 @@ def backtest(
     """
     if not isinstance(model, AutoregressiveDDP):
         raise TypeError(f"model must be an AutoregressiveDDP, not {type(model).__name__}.")
-    for name, count in ("horizon", horizon), ("stride", stride), ("refit_every", refit_every):
-        if count is not None or name != "refit_every":
-            check_scalar(count, name, Integral, min_val=1)
+    check_scalar(horizon, "horizon", Integral, min_val=1)
+    check_scalar(stride, "stride", Integral, min_val=1)
+    if refit_every is not None:
+        check_scalar(refit_every, "refit_every", Integral, min_val=1)
     levels = np.atleast_1d(check_levels(levels, "levels"))
     steps = read_series(series, times, "series")
     covariates = read_covariates(X, steps.rows.max() + 1, "values of the series")

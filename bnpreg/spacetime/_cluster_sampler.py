@@ -4,12 +4,13 @@ import math
 from collections import deque
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from bnpreg._samplers.blocked import Rows
 from bnpreg._samplers.field_urn import FieldUrn
 from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
-from bnpreg._typing import Arrays, Floats, Ints, Plain
+from bnpreg._typing import Arrays, Floats, Plain
 from bnpreg.spacetime._covariance import LOG_PARAMETER_SD
 from bnpreg.spacetime._field_sampler import COEF_VARIANCE, Fields, FieldSampler, draw_surface
 from bnpreg.spacetime._gaussian import draw_gaussian, root
@@ -38,7 +39,7 @@ class Axes:
 class Clusters:
     """The occupied clusters."""
 
-    def __init__(self, labels: Ints, variance: Floats) -> None:
+    def __init__(self, labels: NDArray[np.intc], variance: Floats) -> None:
         counts = np.bincount(labels)
         self.slots = counts.nonzero()[0]
         self.inverse_sizes, self.variances = (

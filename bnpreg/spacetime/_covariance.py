@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.gaussian_process.kernels import (
     ConstantKernel,
     Kernel,
@@ -15,7 +16,9 @@ from sklearn.gaussian_process.kernels import (
     WhiteKernel,
 )
 
-from bnpreg._typing import Floats, Ints
+from bnpreg._typing import Floats, Ints, Plain
+from bnpreg.regression._priors import is_auto
+from bnpreg.spacetime._gaussian import root
 
 JITTER = 1e-8  # of the variance, which keeps smooth kernels positive definite
 LOG_PARAMETER_SD = 1.5
@@ -35,6 +38,22 @@ def default_kernels(sites: Floats) -> dict[str, Kernel]:
         "white": WhiteKernel(0.1, bounds),
         "choice": Matern(lengths, length_bounds, nu=0.5),
     }
+
+
+def choose_kernels(given: Plain, sites: Floats) -> dict[str, Kernel]:
+    """Copies of the user's kernels or else the defaults, checked on these sites."""
+    auto = default_kernels(sites)
+    kernels = {name: auto[name] if is_auto(kernel) else kernel for name, kernel in given.items()}
+    noise = kernels["noise"]
+    kernels["noise"] = auto["white"] if noise is None else noise + auto["white"]
+    for name, kernel in kernels.items():
+        try:
+            kernel(sites[:1])  # scikit-learn checks its lengths against the axes
+            root(Covariance(kernel, sites, surface=name != "noise").matrix(kernel.theta))
+        except ValueError as error:
+            parameter = "kernel" if name == "surface" else f"{name}_kernel"
+            raise ValueError(f"{parameter} does not suit these sites: {error}") from None
+    return {name: clone(kernel) for name, kernel in kernels.items()}
 
 
 def evaluate(kernel: Any, points: Floats, others: Floats | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""Atoms and sticks at any time, from their draws at the training times.
+"""The mixture at any time, from the draws of its atoms and sticks at the training times.
 
 Time runs from 0 to 1 over the training data. What is unknown about the evolution since the
 nearest training times is integrated out, exactly.
@@ -8,7 +8,45 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnpreg._typing import Arrays, Bools, Floats, Ints, Plain
+from bnpreg._typing import Arrays, Bools, Components, Floats, Ints, Plain
+from bnpreg.regression._linear_atoms import Atoms
+from bnpreg.regression._linear_features import features
+
+FARTHEST = 1e6  # spans of the training times
+
+
+def scaled_times(design: Plain, X: Floats) -> Floats:
+    scaled = (X[:, design["column"]] - design["given_times"][0]) / design["span"]
+    return scaled.clip(-FARTHEST, FARTHEST)
+
+
+class DynamicComponents:
+    """From encoded rows to their mixture components."""
+
+    def __init__(self, design: Plain, draws: Arrays) -> None:
+        self.design, n_static = design, len(design["encoding"]["source"])
+        used = draws["states"].shape[3] if "states" in draws else None
+        cut = {k: draws[k][:, :, :used] for k in ("weights", "coef", "variance") if k in draws}
+        self.atoms = Atoms(cut | {"coef": cut["coef"][..., :n_static]})
+        self.draws = {k: v.reshape(-1, *v.shape[2:]) for k, v in (draws | cut).items()}
+        self.time_coef = self.draws["coef"][..., n_static:]
+
+    def __call__(self, X: Floats) -> Components:
+        dynamics, draws = self.design["dynamics"], self.draws
+        # Many rows share a time. One without a time has, in each draw, that of some training row.
+        distinct, inverse = np.unique(scaled_times(self.design, X), return_inverse=True)
+        typical = dynamics["times"][draws["typical_time"][:, 0]]
+        times = np.where(np.isnan(distinct)[:, None], typical, distinct[:, None])
+        near = Bracket.of(dynamics["times"], times)
+        means, sds = self.atoms(features(self.design["encoding"], X))
+        if "states" in draws:
+            shift, spread = drift(dynamics, draws, times, near)
+            shift += np.einsum("rdj,dkj->rdk", basis(dynamics, times)[..., 1:], self.time_coef)
+            means += shift[inverse]
+            sds = np.sqrt(sds**2 + spread[inverse, :, None] * draws["variance"])
+        if "sticks" in draws:
+            return stick_weights(draws, near)[inverse], means, sds
+        return draws["weights"][None], means, sds
 
 
 def basis(dynamics: Plain, times: Floats) -> Floats:

@@ -6,15 +6,19 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
 
-from bnpreg._inputs import Training
 from bnpreg._inputs.columns import as_numbers, read_columns, read_numbers
-from bnpreg._inputs.table import LARGEST_VALUE, check_columns, encode_table, learn_table
+from bnpreg._inputs.encoding import encode_covariates, encode_rows
+from bnpreg._inputs.response import WILD_SPANS
+from bnpreg._inputs.scaling import compress, fences, tame_moments
+from bnpreg._inputs.table import LARGEST_VALUE, learn_table
 from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.regression._linear_features import feature_names, features, learn_encoding
 from bnpreg.spacetime._times import read_times
 
 MAX_SITES = 2_000
 MAX_AXES = 10
+MAX_TERMS = 200
+MAX_FEATURE_CELLS = 100_000_000
 
 
 def read_coordinates(coordinates: Any) -> tuple[Floats, Plain]:
@@ -71,6 +75,17 @@ def read_fields(fields: Any, n_sites: int) -> Floats:
     return np.ascontiguousarray(values)
 
 
+def standardized(values: Floats) -> tuple[Floats, float, float]:
+    """The readings with wild ones pulled in, and the location and scale taken out of them."""
+    ordered = np.sort(values[~np.isnan(values)])
+    tame = np.array(fences(ordered, WILD_SPANS))
+    location, scale = tame_moments(ordered, *tame)
+    scale = scale or 1e-6 * (abs(location) or 1.0)
+    if np.isfinite(tame).all():
+        values = compress(values, *tame)
+    return (values - location) / scale, location, scale
+
+
 def read_replicates(replicate: Any, n_rows: int, n_replicates: int) -> Ints:
     """A training replicate for each row, or -1 for a new one."""
     if replicate is None:
@@ -106,26 +121,29 @@ def learn_covariates(X: Any, shape: tuple[int, ...], standardize: bool) -> tuple
         from_dtype=True,
         standardize=standardize,
     )
-    encoded, zeros = encode_table(table, columns), np.zeros(len(columns[0]))
-    n_levels = np.array([len(levels or ()) for levels in table["levels"]], dtype=np.intp)
-    data = Training(encoded, n_levels, names, zeros, zeros, zeros, table["levels"])
+    data = encode_covariates(table, columns)
     encoding = learn_encoding(data)
-    rules = {"table": table, "named": bool(given), "encoding": encoding}
-    terms = features(encoding, encoded).values
+    size = (*shape, len(encoding["source"]))
+    if size[2] > MAX_TERMS or np.prod(size) > MAX_FEATURE_CELLS:
+        raise ValueError(
+            f"X may give at most {MAX_TERMS} terms, and replicates × sites × terms may be at "
+            f"most {MAX_FEATURE_CELLS:,}; they are {size}."
+        )
+    rules = {"table": table, "named": bool(given), "scores": {}, "encoding": encoding}
+    terms = features(encoding, data.X).values
     return rules | {"term_names": feature_names(encoding, data)}, terms.reshape(*layout, -1)
 
 
-def encode_covariates(rules: Plain, X: Any, n_rows: int) -> Floats:
+def read_terms(rules: Plain, X: Any, n_rows: int) -> Floats:
     """The features of each row to predict; a single row of X serves them all."""
     if (X is None) != (rules["table"] is None):
         raise ValueError("X must be given exactly if it was in fit. Use NaN for unknown values.")
     if X is None:
         return np.ones((n_rows, 1))
-    columns, names = read_columns(X)
-    check_columns(rules["table"], rules["named"], names, len(columns), "SpatialDDP")
-    if len(columns[0]) not in (1, n_rows):
+    encoded = encode_rows(rules, X, "SpatialDDP")
+    if len(encoded) not in (1, n_rows):
         raise ValueError(f"X must have one row, or one for each of the {n_rows} points.")
-    terms = features(rules["encoding"], encode_table(rules["table"], columns)).values
+    terms = features(rules["encoding"], encoded).values
     return np.broadcast_to(terms, (n_rows, terms.shape[1]))
 
 

@@ -22,6 +22,12 @@ class Fields:
     readings: Readings
     features: Floats  # broadcasts to (replicates, sites, terms); the intercept comes first
 
+    @classmethod
+    def of(cls, values: Floats, terms: Floats) -> "Fields":
+        """From readings that are NaN where missing."""
+        terms = np.broadcast_to(terms, (len(terms), values.shape[1], terms.shape[2]))
+        return cls(np.nan_to_num(values), Readings(~np.isnan(values)), terms)
+
     def filled(self) -> Floats:
         """Departures from each site's mean, 0 where missing, from which chains can start."""
         observed = self.readings.observed

@@ -33,7 +33,7 @@ def log_density(vectors: Floats, covariance: Floats) -> float:
     """That of independent centred rows, up to a constant."""
     factor = root(covariance)
     whitened = (vectors @ inverse_root(factor).T).ravel()
-    return -0.5 * (len(vectors) * log_determinant(factor) + whitened @ whitened)
+    return -0.5 * (len(vectors) * log_determinant(factor) + float(whitened @ whitened))
 
 
 def draw_gaussian(precision: Floats, shift: Floats, rng: np.random.Generator) -> Floats:

@@ -7,9 +7,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
+from bnpreg.distribution import Distribution, NormalMixture
+from bnpreg.regression._predictive import Rescaled
 from bnpreg.spacetime._covariance import Covariance, distinct_rows
 from bnpreg.spacetime._field_sampler import Fields, covariances
 from bnpreg.spacetime._gaussian import draw_centred, root, solve
+from bnpreg.spacetime._joint import Joint
 from bnpreg.spacetime._readings import Noise
 from bnpreg.spacetime._sitewise_sampler import choices
 
@@ -41,6 +44,21 @@ class Targets:
         )
 
 
+def predictive(design: Plain, draws: Arrays, fields: Fields, targets: Targets) -> Distribution:
+    """New readings at the targets, in the user's units."""
+    kriging = Kriging(design, draws, fields, targets)
+    components = Rescaled(kriging, design["location"], design["scale"])
+    rows = np.arange(len(targets.place), dtype=float)[:, None]
+    return Joint(NormalMixture(components, rows, kriging.n_draws), kriging.simulate)
+
+
+def own_surfaces(draw: Arrays, replicates: Ints | slice = slice(None)) -> Floats:
+    """The surface that each replicate takes at each site, in one draw."""
+    if "latent" in draw:
+        return np.take_along_axis(draw["surfaces"], choices(draw["latent"][replicates]), axis=0)
+    return draw["surfaces"][draw["labels"][replicates]]
+
+
 @dataclass(frozen=True)
 class Kriged:
     """A process at some points, given its values at all the sites."""
@@ -52,7 +70,7 @@ class Kriged:
 
 
 class Kriging:
-    """Predictions for `targets`, on the standardised scale.
+    """Components for `targets` on the standardised scale, and samples in the user's units.
 
     Each draw costs a factorisation whatever the number of rows, so rows are computed in large
     blocks, and the last block is kept.
@@ -114,7 +132,7 @@ class Kriging:
         draws = self._each_draw(distinct, self.targets.take(rows))
         for d, count, draw in zip(distinct, counts, draws, strict=True):
             samples[chosen == d] = draw.sample(count, rng)
-        return samples
+        return self.design["location"] + self.design["scale"] * samples
 
 
 class OneDraw:
@@ -151,12 +169,12 @@ class OneDraw:
 
     def _residuals(self, replicates: Ints) -> Floats:
         draw, features = self.draw, self.fields.features
-        if self.sitewise:
-            own = np.take_along_axis(draw["surfaces"], choices(draw["latent"][replicates]), axis=0)
-        else:
-            own = draw["surfaces"][draw["labels"][replicates]]
         features = features[replicates] if len(features) > 1 else features
-        return self.fields.values[replicates] - features @ draw["coef"] - own
+        return (
+            self.fields.values[replicates]
+            - features @ draw["coef"]
+            - own_surfaces(draw, replicates)
+        )
 
     def _latent_means(self, kriged: Kriged) -> Floats:
         """Of shape (rows, surfaces - 1)."""

@@ -7,9 +7,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import HasMethods, Interval
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._saving import VersionedEstimator
+from bnpreg._table import Table
 from bnpreg._typing import Ints
 from bnpreg._unwrap import check_probabilistic
 from bnpreg.distribution import Distribution
@@ -146,6 +148,12 @@ class AutoregressiveDDP(VersionedEstimator):
             recent = steps.before(np.array([len(steps.values)]), np.arange(self.lags_[-1], 0, -1))
         future = Future(self.estimator_, self.lags_, recent, covariates, np.arange(horizon)[None])
         return Joint(future.marginals(n_paths, np.random.default_rng(0)), future.simulate)
+
+    @available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), "summary"))
+    def summary(self) -> Table:
+        """The ``summary`` of the fitted regressor, if it has one."""
+        check_is_fitted(self)
+        return self.estimator_.summary()
 
 
 def check_paths(n_features: int, horizon: int, n_paths: int) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -12,32 +11,19 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from bnpreg._inputs import Training
-from bnpreg._samplers.blocked import Block, BlockedSampler, Rows, as_columns
-from bnpreg._samplers.clock import Clock
-from bnpreg._samplers.experts.dynamic_linear import DynamicLinearExpert
-from bnpreg._samplers.experts.linear import LinearExpert
-from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
-from bnpreg._samplers.gates.markov_sticks import MarkovSticksGate
-from bnpreg._samplers.missing import Gaps
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
+from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._linear_atoms import (
-    LINEAR_ATOM_CONSTRAINTS,
-    Atoms,
-    LinearAtomPriors,
-    residuals,
-)
+from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
 from bnpreg.regression._linear_features import Features, feature_names, features, learn_encoding
 from bnpreg.regression._priors import CONCENTRATION_CONSTRAINTS, POSITIVE, fixed_or_gamma
-from bnpreg.regression.lddp import _random_bands
-from bnpreg.spacetime._evolution import Bracket, basis, drift, stick_weights
+from bnpreg.spacetime._dynamic_sampler import sampler_builder
+from bnpreg.spacetime._evolution import DynamicComponents, basis
 from bnpreg.spacetime._time_column import exact_times, numeric_times, time_position
 from bnpreg.spacetime._times import read_span
 
 MAX_STATE_CELLS = 200_000  # times × coordinates, which every component of every draw stores
 MAX_WAVES = 50
-FARTHEST = 1e6  # spans of the training times
 # The medians of learned rates, per span of the training times, and the sds of their logarithms.
 ATOM_RATES = {"level_variance": 1.0, "trend_variance": 1.0, "seasonal_variance": 0.1}
 LOG_RATE_SD = 3.0
@@ -251,97 +237,12 @@ class DynamicDDPRegressor(LinearAtomPriors, MixtureRegressor):
 
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-        dynamics, times = design["dynamics"], _scaled_times(design, data.X)
-        index = np.where(np.isnan(times), -1, dynamics["times"].searchsorted(times))
-        static = features(design["encoding"], data.X)
-        terms = Features(np.hstack([static.values, dynamics["basis"][index, 1:]]))
-        n_bands = np.clip(len(times) / (5 * terms.values.shape[1]), 1, design["n_components"])
-        return partial(
-            _sampler,
-            design,
-            partial(Rows, design["n_components"], data.y, data.lower, data.upper),
-            as_columns(terms.values),
-            static.gaps,
-            index,
-            partial(
-                _random_bands,
-                _local(residuals(terms, data.y), index)[:, None],
-                min(int(n_bands), 6),
-            ),
-        )
+        return sampler_builder(design, data)
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
-        return _Predictor(design, draws)
+        return DynamicComponents(design, draws)
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         names = np.array(design["term_names"], dtype=object)
         return {"times_": design["given_times"], "term_names_": names}
-
-
-def _scaled_times(design: Plain, X: Floats) -> Floats:
-    scaled = (X[:, design["column"]] - design["given_times"][0]) / design["span"]
-    return scaled.clip(-FARTHEST, FARTHEST)
-
-
-def _local(values: Floats, index: Ints) -> Floats:
-    """Ranks among rows near in time, so that each starting component spans all times."""
-    n = len(values)
-    window = np.argsort(np.argsort(index, kind="stable")) // max(20, int(np.sqrt(n)))
-    ranks = np.argsort(np.lexsort([values, window]))
-    sizes = np.bincount(window)
-    return (ranks - (sizes.cumsum() - sizes)[window] + 0.5) / sizes[window]
-
-
-def _sampler(
-    design: Plain,
-    make_rows: Callable[[], Rows],
-    columns: Floats,
-    gaps: Gaps | None,
-    index: Ints,
-    start: Callable[[np.random.Generator], Ints],
-    chain: int,
-) -> Sampler:
-    size, dynamics, clock = design["n_components"], design["dynamics"], Clock(index)
-    live_index, linear = clock.variables["time_index"], (size, columns, gaps, design["atoms"])
-    if design["evolve"] == "weights":
-        expert = LinearExpert(*linear)
-    else:
-        expert = DynamicLinearExpert(*linear, dynamics, live_index, clock.unknown)
-    gate: Block
-    if design["evolve"] == "atoms":
-        gate = DirichletProcessGate(size, *design["concentration"])
-    else:
-        rate, sd = design["jump_rate"]
-        gate = MarkovSticksGate(
-            size, dynamics["times"], live_index, design["concentration"], rate, sd, expert
-        )
-    clock.follow(expert, gate.variables.get("sticks"))
-    return BlockedSampler(make_rows(), [clock, gate, expert], start)
-
-
-class _Predictor:
-    def __init__(self, design: Plain, draws: Arrays) -> None:
-        self.design, n_static = design, len(design["encoding"]["source"])
-        used = draws["states"].shape[3] if "states" in draws else None
-        cut = {k: draws[k][:, :, :used] for k in ("weights", "coef", "variance") if k in draws}
-        self.atoms = Atoms(cut | {"coef": cut["coef"][..., :n_static]})
-        self.draws = {k: v.reshape(-1, *v.shape[2:]) for k, v in (draws | cut).items()}
-        self.time_coef = self.draws["coef"][..., n_static:]
-
-    def __call__(self, X: Floats) -> Components:
-        dynamics, draws = self.design["dynamics"], self.draws
-        # Many rows share a time. One without a time has, in each draw, that of some training row.
-        distinct, inverse = np.unique(_scaled_times(self.design, X), return_inverse=True)
-        typical = dynamics["times"][draws["typical_time"][:, 0]]
-        times = np.where(np.isnan(distinct)[:, None], typical, distinct[:, None])
-        near = Bracket.of(dynamics["times"], times)
-        means, sds = self.atoms(features(self.design["encoding"], X))
-        if "states" in draws:
-            shift, spread = drift(dynamics, draws, times, near)
-            shift += np.einsum("rdj,dkj->rdk", basis(dynamics, times)[..., 1:], self.time_coef)
-            means += shift[inverse]
-            sds = np.sqrt(sds**2 + spread[inverse, :, None] * draws["variance"])
-        if "sticks" in draws:
-            return stick_weights(draws, near)[inverse], means, sds
-        return draws["weights"][None], means, sds

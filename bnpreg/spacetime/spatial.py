@@ -1,48 +1,40 @@
 """Mixtures of Gaussian processes for replicated fields and curves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from bnpreg._chains import one_blas_thread
 from bnpreg._inputs import Training
-from bnpreg._inputs.response import UNBOUNDED, WILD_SPANS
-from bnpreg._inputs.scaling import compress, fences, tame_moments
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._saving import VersionedEstimator
-from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.distribution import Distribution, NormalMixture
-from bnpreg.regression import _sampling
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._predictive import Rescaled
+from bnpreg._table import Table
+from bnpreg._typing import Arrays, Floats, Plain
+from bnpreg.distribution import Distribution
+from bnpreg.posterior._convergence import diagnose, predictive_traces, quantile_error
+from bnpreg.regression import _report, _sampling
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
+from bnpreg.regression._sampled import SampledEstimator
 from bnpreg.spacetime import _field_inputs
 from bnpreg.spacetime._cluster_sampler import ClusterSampler
-from bnpreg.spacetime._covariance import default_kernels, distinct_rows
-from bnpreg.spacetime._field_sampler import Fields, covariances
-from bnpreg.spacetime._gaussian import root
-from bnpreg.spacetime._joint import Joint
-from bnpreg.spacetime._kriging import Kriging, Targets
-from bnpreg.spacetime._readings import Readings
-from bnpreg.spacetime._sitewise_sampler import SitewiseSampler, choices
+from bnpreg.spacetime._covariance import choose_kernels, distinct_rows
+from bnpreg.spacetime._field_sampler import Fields
+from bnpreg.spacetime._kriging import Targets, own_surfaces, predictive
+from bnpreg.spacetime._sitewise_sampler import SitewiseSampler
 
+RUN_LENGTHS = {"n_warmup": 100, "thin": 1}
 VARIANCE_PRIOR = (3.0, 2.0)
-MAX_TERMS = 200
-MAX_FEATURE_CELLS = 100_000_000
 MAX_LATENT_CELLS = 1_000_000_000
-_SHARED = ("n_jobs", "random_state", "verbose", "warm_start", "standardize")
+N_PROBES = 10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SpatialDDP(VersionedEstimator):
+class SpatialDDP(SampledEstimator):
     r"""A Dirichlet process mixture of Gaussian-process surfaces.
 
     .. math::
@@ -80,7 +72,7 @@ class SpatialDDP(VersionedEstimator):
     max_components : int or "auto", default="auto"
         The most surfaces: 50, or 4 with `sitewise`, where each costs time whether used or not.
     n_chains, n_warmup, n_draws, thin, n_jobs, random_state, verbose, warm_start, standardize
-        As for every regressor.
+        As for every regressor. "auto" is 4 chains of 50 draws, after 100 sweeps and unthinned.
 
     Attributes
     ----------
@@ -92,6 +84,8 @@ class SpatialDDP(VersionedEstimator):
     kernels_ : dict of Kernel
         The "surface", "noise" and any "choice" kernel, at the geometric means of their parameters.
     term_names_ : ndarray of shape (n_terms,)
+    monte_carlo_error_ : float
+        As for every regressor, from a new replicate at ten training sites.
     draws_ : dict of ndarray
         On the standardised scale, with leading axes (chain, draw): "coef", "surfaces",
         "concentration" and the `theta` of each kernel, such as "noise_kernel"; then "weights",
@@ -128,18 +122,11 @@ class SpatialDDP(VersionedEstimator):
     concentration: float | None = None
     concentration_prior: Any = "auto"
     max_components: int | str = "auto"
-    n_chains: int = 4
-    n_warmup: int = 100
-    n_draws: int = 50
-    thin: int = 1
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: bool | int = False
     warm_start: bool = False
     standardize: bool = True
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{name: MixtureRegressor._parameter_constraints[name] for name in _SHARED},
+        **SampledEstimator._parameter_constraints,
         **CONCENTRATION_CONSTRAINTS,
         "kernel": [Kernel, AUTO],
         "noise_kernel": [Kernel, AUTO, None],
@@ -148,10 +135,8 @@ class SpatialDDP(VersionedEstimator):
         "sitewise": ["boolean"],
         "choice_kernel": [Kernel, AUTO],
         "max_components": [Interval(Integral, 1, 10_000, closed="both"), AUTO],
-        "n_chains": [Interval(Integral, 1, None, closed="left")],
-        "n_warmup": [Interval(Integral, 0, None, closed="left")],
-        "n_draws": [Interval(Integral, 1, None, closed="left")],
-        "thin": [Interval(Integral, 1, None, closed="left")],
+        "warm_start": ["boolean"],
+        "standardize": ["boolean"],
     }
 
     def fit(self, coordinates: Any, fields: Any, X: Any = None) -> Self:
@@ -173,107 +158,71 @@ class SpatialDDP(VersionedEstimator):
         -------
         self
         """
-        self._validate_params()
+        self._adopt(self._fit, coordinates, fields, X)
+        _report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
+        return self
+
+    def _fit(self, coordinates: Any, fields: Any, X: Any) -> Plain:
         sites, axes = _field_inputs.read_coordinates(coordinates)
-        values = _field_inputs.read_fields(fields, len(sites))
+        values, location, scale = _field_inputs.read_fields(fields, len(sites)), 0.0, 1.0
+        if self.standardize:
+            values, location, scale = _field_inputs.standardized(values)
         rules, terms = _field_inputs.learn_covariates(X, values.shape, self.standardize)
-        design = self._learn_design(sites, values, terms)
-        design.update(axes=axes, covariates=rules)
+        lengths = self._lengths(RUN_LENGTHS)
+        design = self._learn_design(sites, values.size * lengths["n_chains"] * lengths["n_draws"])
+        design.update(axes=axes, covariates=rules, location=location, scale=scale)
 
         parameters, weights = self.get_params(deep=False), np.ones(len(values))
-        if np.isfinite(design["fences"]).all():
-            values = compress(values, *design["fences"])
-        values = (values - design["location"]) / design["scale"]
         # The runner fingerprints these arrays, so that it continues only on the same data.
         data = Training(terms, np.zeros(0, np.intp), [], values, values, values, X_location=sites)
+        data = replace(data, X_scale=np.array([location, scale]))
         if self.warm_start and hasattr(self, "_run"):
             run: Plain = vars(self)["_run"]
             _sampling.check_continuation(run, data, weights, parameters)
         else:
             run = _sampling.new_run(data, weights, parameters) | {"design": design}
-        with one_blas_thread():
-            run = _sampling.extend_run(
-                run,
-                _prepare,
-                data,
-                weights,
-                parameters,
-                n_jobs=self.n_jobs,
-                verbose=bool(self.verbose),
-            )
+        run = _sampling.extend_run(
+            run, _prepare, data, weights, lengths, n_jobs=self.n_jobs, verbose=bool(self.verbose)
+        )
 
-        self._run = run
-        self._values, self._terms = values, terms
-        self.draws_ = draws = run["draws"]
-        self.label_draws_, self.label_draw_indices_ = run["labels"], run["label_indices"]
-        self.term_names_ = np.array(rules["term_names"], dtype=object)
-        self.kernels_ = {
-            name: kernel.clone_with_theta(draws[f"{name}_kernel"].mean(axis=(0, 1)))
-            for name, kernel in design["kernels"].items()
-        }
+        draws = run["draws"]
         smooth = terms @ draws["coef"].mean(axis=(0, 1)) + _mean_surfaces(draws)
-        self.surfaces_ = design["location"] + design["scale"] * smooth
-        return self
+        return {
+            "_run": run,
+            "_values": values,
+            "_terms": terms,
+            "draws_": draws,
+            "label_draws_": run["labels"],
+            "label_draw_indices_": run["label_indices"],
+            "chain_models_": np.zeros(len(run["chains"]), np.intp),
+            "max_components_": None if self.sitewise else design["n_components"],
+            "term_names_": np.array(rules["term_names"], dtype=object),
+            "surfaces_": location + scale * smooth,
+            "kernels_": {
+                name: kernel.clone_with_theta(draws[f"{name}_kernel"].mean(axis=(0, 1)))
+                for name, kernel in design["kernels"].items()
+            },
+        }
 
-    def _learn_design(self, sites: Floats, values: Floats, terms: Floats) -> Plain:
+    def _learn_design(self, sites: Floats, n_kept_cells: int) -> Plain:
         for name in ["shared_variance", "common_surface"] if self.sitewise else ["choice_kernel"]:
             if getattr(self, name) != getattr(SpatialDDP, name):
                 raise ValueError(f"{name} does not apply when sitewise is {self.sitewise}.")
-        size = (
-            (4 if self.sitewise else 50)
-            if is_auto(self.max_components)
-            else int(self.max_components)
-        )
-        if self.sitewise and size < 2:
-            raise ValueError("max_components must be at least 2 when sitewise is True.")
-        if self.sitewise and len(distinct_rows(sites)[0]) < len(sites):
-            raise ValueError("With sitewise, no two sites may coincide. Average their readings.")
-        if terms.shape[2] > MAX_TERMS or values.size * terms.shape[2] > MAX_FEATURE_CELLS:
-            raise ValueError(
-                f"X may give at most {MAX_TERMS} terms, and replicates × sites × terms may be at "
-                f"most {MAX_FEATURE_CELLS:,}; they are {(*values.shape, terms.shape[2])}."
-            )
-        if self.sitewise and values.size * size * self.n_chains * self.n_draws > MAX_LATENT_CELLS:
-            raise ValueError(
-                "With sitewise, replicates × sites × max_components × n_chains × n_draws may be "
-                f"at most {MAX_LATENT_CELLS:,}. Lower n_draws and raise thin."
-            )
-        location, scale, tame = 0.0, 1.0, UNBOUNDED
-        if self.standardize:
-            ordered = np.sort(values[~np.isnan(values)])
-            tame = fences(ordered, WILD_SPANS)
-            location, scale = tame_moments(ordered, *tame)
-            scale = scale or 1e-6 * (abs(location) or 1.0)
-        design = {
+        automatic = 4 if self.sitewise else 50
+        size = automatic if is_auto(self.max_components) else int(self.max_components)
+        kernels = {"surface": self.kernel, "noise": self.noise_kernel}
+        if self.sitewise:
+            _check_sitewise(sites, size, n_kept_cells)
+            kernels["choice"] = self.choice_kernel
+        return {
             "sites": sites,
-            "location": location,
-            "scale": scale,
-            "fences": tame,
-            "kernels": self._kernels(sites),
+            "kernels": choose_kernels(kernels, sites),
             "sitewise": bool(self.sitewise),
             "common_surface": bool(self.common_surface),
             "variance_prior": None if self.shared_variance else VARIANCE_PRIOR,
             "concentration": fixed_or_gamma(self, "concentration", (2, 2)),
             "n_components": size,
         }
-        for name, covariance in covariances(design).items():
-            try:
-                covariance.kernel(sites[:1])  # scikit-learn checks its lengths against the axes
-                root(covariance.matrix(covariance.centre))
-            except ValueError as error:
-                parameter = "kernel" if name == "surface" else f"{name}_kernel"
-                raise ValueError(f"{parameter} does not suit these sites: {error}") from None
-        return design
-
-    def _kernels(self, sites: Floats) -> dict[str, Kernel]:
-        given = {"surface": self.kernel, "noise": self.noise_kernel}
-        if self.sitewise:
-            given["choice"] = self.choice_kernel
-        auto = default_kernels(sites)
-        kernels = {name: auto[name] if is_auto(k) else k for name, k in given.items()}
-        noise = kernels["noise"]
-        kernels["noise"] = auto["white"] if noise is None else noise + auto["white"]
-        return {name: clone(kernel) for name, kernel in kernels.items()}
 
     def predict_distribution(
         self, coordinates: Any, X: Any = None, *, replicate: Any = None
@@ -302,13 +251,9 @@ class SpatialDDP(VersionedEstimator):
             design["sites"],
             points,
             _field_inputs.read_replicates(replicate, len(points), len(self._values)),
-            _field_inputs.encode_covariates(design["covariates"], X, len(points)),
+            _field_inputs.read_terms(design["covariates"], X, len(points)),
         )
-        kriging = Kriging(design, self.draws_, _fields(self._values, self._terms), targets)
-        units = design["location"], design["scale"]
-        rows = np.arange(len(points), dtype=float)[:, None]
-        marginals = NormalMixture(Rescaled(kriging, *units), rows, kriging.n_draws)
-        return Joint(marginals, partial(_simulate, kriging, *units))
+        return predictive(design, self.draws_, Fields.of(self._values, self._terms), targets)
 
     def predict(
         self, coordinates: Any, X: Any = None, *, replicate: Any = None, return_std: bool = False
@@ -320,32 +265,66 @@ class SpatialDDP(VersionedEstimator):
         distribution = self.predict_distribution(coordinates, X, replicate=replicate)
         return (distribution.mean(), distribution.std()) if return_std else distribution.mean()
 
+    def summary(self, coordinates: Any = None, X: Any = None, *, replicate: Any = None) -> Table:
+        """Diagnostics of predictions and parameters, as from a regressor's ``summary``.
 
-def _fields(values: Floats, terms: Floats) -> Fields:
-    terms = np.broadcast_to(terms, (len(terms), values.shape[1], terms.shape[2]))
-    return Fields(np.nan_to_num(values), Readings(~np.isnan(values)), terms)
+        The arguments are those of :meth:`predict_distribution`. Without `coordinates`, it follows
+        a new replicate at ten training sites.
+
+        Returns
+        -------
+        Table
+            A line such as "noise_kernel[0]" is for one entry of that kernel's `theta`.
+        """
+        check_is_fitted(self, "draws_")
+        if coordinates is not None:
+            followed = self.predict_distribution(coordinates, X, replicate=replicate)
+        elif X is None and replicate is None:
+            followed = self._probes()
+        else:
+            raise ValueError("X and replicate need coordinates.")
+        parameters = self.draws_ | {
+            f"{name}_kernel[{j}]": self.draws_[f"{name}_kernel"][..., j]
+            for name, kernel in self.kernels_.items()
+            for j in range(kernel.n_dims)
+        }
+        traces = predictive_traces(followed, len(self.chain_models_))
+        traces |= _report.scalar_traces(parameters)
+        return diagnose(traces, self.chain_models_, _report.notes(self))
+
+    def _probes(self) -> Distribution:
+        design, fields = self._run["design"], Fields.of(self._values, self._terms)
+        sites = design["sites"]
+        chosen = np.arange(0, len(sites), -(-len(sites) // N_PROBES))
+        new = np.full(len(chosen), -1)
+        targets = Targets.of(sites, sites[chosen], new, fields.features[0, chosen])
+        return predictive(design, self.draws_, fields, targets)
+
+    def _monte_carlo_error(self) -> float:
+        return quantile_error(self._probes(), len(self.chain_models_))
+
+
+def _check_sitewise(sites: Floats, size: int, n_kept_cells: int) -> None:
+    if size < 2:
+        raise ValueError("max_components must be at least 2 when sitewise is True.")
+    if len(distinct_rows(sites)[0]) < len(sites):
+        raise ValueError("With sitewise, no two sites may coincide. Average their readings.")
+    if size * n_kept_cells > MAX_LATENT_CELLS:
+        raise ValueError(
+            "With sitewise, replicates × sites × max_components × n_chains × n_draws may be "
+            f"at most {MAX_LATENT_CELLS:,}. Lower n_draws and raise thin."
+        )
 
 
 def _prepare(design: Plain, data: Training) -> Callable[[int], Sampler]:
-    return partial(_sampler, design, _fields(data.y, data.X))
+    return partial(_sampler, design, Fields.of(data.y, data.X))
 
 
 def _sampler(design: Plain, fields: Fields, chain: int) -> Sampler:
     return (SitewiseSampler if design["sitewise"] else ClusterSampler)(design, fields)
 
 
-def _mean_surfaces(draws: Plain) -> Floats:
-    total, shape = np.zeros(1), draws["coef"].shape[:2]
-    for index in np.ndindex(shape):
-        if "latent" in draws:
-            taken = choices(draws["latent"][index])
-        else:
-            taken = draws["labels"][index][:, None]
-        total = total + np.take_along_axis(draws["surfaces"][index], taken, axis=0)
-    return total / np.prod(shape)
-
-
-def _simulate(
-    kriging: Kriging, location: float, scale: float, rows: Ints, size: int, rng: np.random.Generator
-) -> Floats:
-    return location + scale * kriging.simulate(rows, size, rng)
+def _mean_surfaces(draws: Arrays) -> Floats:
+    shape = draws["coef"].shape[:2]
+    each = ({name: values[index] for name, values in draws.items()} for index in np.ndindex(shape))
+    return sum(map(own_surfaces, each), np.zeros(1)) / np.prod(shape)

@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from scipy.stats import norm
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from bnpreg import censored, plot
+from bnpreg._chains import run_chains
 from bnpreg.causal import OverlapWarning, SyntheticControl
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -89,14 +90,34 @@ def test_weights_balance_the_arms(study):
     assert len(fitted.resample()) == treated.sum()
 
 
-@pytest.mark.parametrize(
-    "classifier", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
-)
+@pytest.mark.parametrize("classifier", [None, LogisticRegression()])
 def test_a_classifier_tells_the_arms_apart_only_before_weighting(study, classifier):
     _, X, _, fitted = study
     assert fitted.check_equivalence(X, classifier)["equivalent"].tolist() == [False, True]
     with pytest.raises(ValueError, match="table given to fit"):
         fitted.check_equivalence(X[::-1])
+
+
+def test_the_forest_sees_a_column_in_any_units(rng):
+    treated = np.arange(200) < 80
+    X = 1e9 + rng.beta(1 + treated, 2 - treated)[:, None]
+    assert tiny().fit(X, treated=treated).check_equivalence(X)["auc"][0] > 0.65
+
+
+@pytest.mark.parametrize("part", ["coef", "kernel_coef"])
+def test_chains_that_disagree_give_a_warning(study, part, monkeypatch):
+    def astray(*arguments, **options):
+        chains, draws, labels = run_chains(*arguments, **options)
+        draws[part][0] = np.roll(draws[part][0], 1, axis=1) + (part == "coef")
+        return chains, draws, labels
+
+    assert study[-1].monte_carlo_error_ < 0.2
+    X, y, treated = confounded(200)
+    with pytest.warns(ConvergenceWarning, match="SyntheticControl are too short"):
+        tiny().fit(X, y, treated)
+    monkeypatch.setattr("bnpreg.causal.synthetic_control.run_chains", astray)
+    with pytest.warns(ConvergenceWarning, match="SyntheticControl disagree"):
+        model().fit(X, y if part == "coef" else None, treated)
 
 
 def test_covariates_alone_fix_the_design(study):

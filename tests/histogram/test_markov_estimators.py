@@ -146,7 +146,7 @@ def test_a_table_scores_and_samples():
     sample = model.sample(4000, random_state=0)
     seen = [[(sample == np.array([s, k], object)).all(1).sum() for k in (2, 4)] for s in SIZES]
     assert stats.chisquare(np.ravel(seen), 4000 * model.mean_.ravel()).pvalue > 1e-3
-    with pytest.raises(ValueError, match="fitted on"):
+    with pytest.raises(ValueError, match="same order"):
         model.score_samples(X[["legs", "size"]])
 
 
@@ -170,6 +170,15 @@ def test_no_data_one_observation_and_one_bin(method):
     np.testing.assert_allclose(model.fit_counts([0, 0]).mean_, [0.25, 0.75])
     np.testing.assert_allclose(model.fit_counts([1, 0]).mean_, [0.4, 0.6], atol=0.02)
     assert model.set_params(generator=path(1)).fit([0, 0]).mean_ == pytest.approx([1])
+
+
+def test_the_summary_lists_each_bin_with_its_error():
+    model = MarkovStickBreaking(path(3)).fit([0, 0, 2])
+    assert model.summary()["count"].tolist() == [2, 0, 1]
+    np.testing.assert_allclose(model.summary()["mean"][:2], [9 / 17, 5 / 24])
+    assert not model.summary()["mcse"].any()
+    model.set_params(method="particles", effort=0.02, random_state=0).fit([0, 0, 2])
+    assert model.summary()["mcse"].all()
 
 
 def test_auto_method_goes_by_size():

@@ -188,6 +188,11 @@ def test_point_estimators_and_huge_horizons_are_refused(fitted):
         fitted.forecast(10**9)
 
 
+def test_the_summary_is_the_regressors(fitted):
+    assert repr(fitted.summary()) == repr(fitted.estimator_.summary())
+    assert not hasattr(AutoregressiveDDP(BayesianRidge()), "summary")
+
+
 def test_warm_start_adds_draws():
     model = short(warm_start=True).fit(autoregression(40))
     assert model.fit(autoregression(40)).forecast().n_draws == 20

@@ -34,6 +34,14 @@ def test_solving_at_observed_sites_matches_numpy(rng, share, n_sites):
     assert_allclose(solved, vectors @ inverses, atol=1e-9)
     assert_allclose(found, determinants, atol=1e-9)
     assert_allclose(noise.information(replicates), inverses.sum(axis=0), atol=1e-9)
+    residuals = rng.normal(size=observed.shape)
+    logs = [
+        stats.multivariate_normal.logpdf(row[mask], cov=covariance[np.ix_(mask, mask)])
+        for row, mask in zip(residuals, observed, strict=True)
+        if mask.any()
+    ]
+    constant = observed.sum() * np.log(2 * np.pi) / 2
+    assert_allclose(noise.log_likelihood(residuals) - constant, sum(logs))
 
 
 def test_parameters_reach_a_kernel_as_its_theta_would(rng):

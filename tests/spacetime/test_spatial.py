@@ -1,6 +1,7 @@
 """SpatialDDP as users meet it."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,14 @@ import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteKernel
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
 from sklearn.utils.estimator_checks import check_no_attributes_set_in_init
 
 from bnpreg import posterior
 from bnpreg.spacetime import SpatialDDP
+from bnpreg.spacetime._cluster_sampler import ClusterSampler
 
 SITES = np.linspace(0, 3, 12)
 NEW = np.array([0.4, 0.5, SITES[7], 5.0])
@@ -72,6 +75,30 @@ def test_a_point_is_predicted_alone_and_repeatably(fitted, monkeypatch):
     for cells in 1, 2 * 20 * fitted.draws_["surfaces"].shape[2]:
         monkeypatch.setattr("bnpreg.spacetime._kriging.BLOCK_CELLS", cells)
         assert_allclose(restored.predict(NEW, replicate=owners), together[0], rtol=1e-5)
+
+
+def test_the_summary_follows_predictions_and_parameters(fitted):
+    table = pd.DataFrame(fitted.summary(NEW, replicate=1)).set_index("quantity")["mean"]
+    assert table["mean"] == pytest.approx(fitted.predict(NEW, replicate=1).mean(), abs=1e-5)
+    assert table["noise_kernel[1]"] == pytest.approx(fitted.kernels_["noise"].theta[1])
+    assert fitted.summary()["mean"][0] == pytest.approx(fitted.predict(SITES[::2]).mean(), abs=1e-5)
+    with pytest.raises(ValueError, match="need coordinates"):
+        fitted.summary(replicate=1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_chains_that_disagree_or_are_too_short_give_a_warning(monkeypatch):
+    values = curves(12)[0]
+    assert model(n_chains=2).fit(SITES, values).monte_carlo_error_ < 0.15
+    with pytest.warns(ConvergenceWarning, match="SpatialDDP are too short"):
+        shortest().fit(SITES, values)
+
+    def astray(design, fields, chain):
+        return ClusterSampler(design, replace(fields, values=fields.values + 3 * chain))
+
+    monkeypatch.setattr("bnpreg.spacetime.spatial._sampler", astray)
+    with pytest.warns(ConvergenceWarning, match="SpatialDDP disagree"):
+        model(n_chains=2).fit(SITES, values)
 
 
 def test_one_cluster_is_a_gaussian_process(rng):
@@ -156,8 +183,9 @@ def test_the_seed_alone_decides_the_result_and_chains_continue(monkeypatch, site
     again = clone(first).set_params(n_jobs=2, n_draws=1, warm_start=True).fit(SITES, curves(8)[0])
     again.set_params(n_draws=2).fit(SITES, curves(8)[0])
     assert_array_equal(again.predict(NEW), first.predict(NEW))
-    with pytest.raises(ValueError, match="same data"):
-        again.fit(SITES + 1, curves(8)[0])
+    for changed in (SITES + 1, curves(8)[0]), (SITES, 2 * curves(8)[0]):
+        with pytest.raises(ValueError, match="same data"):
+            again.fit(*changed)
 
 
 @pytest.mark.slow
