@@ -63,6 +63,11 @@ def gaps(model: Plain, A: Floats) -> Gaps:
     return Gaps.of(np.isnan(A), model["scale"], model["precision"])
 
 
+def cell_variances(model: Plain, A: Floats) -> Floats:
+    """The variance of each cell given the observed ones of its row."""
+    return gaps(model, A).variances(np.eye(A.shape[1]))
+
+
 def _observed_moments(A: Floats) -> tuple[Floats, Floats]:
     mean, scale = np.zeros((2, A.shape[1]))
     # Slices of columns keep the temporaries small on long tables.

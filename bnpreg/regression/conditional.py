@@ -11,9 +11,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression import _gated, _joint
+from bnpreg.regression import _joint
 from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._gated_prediction import GatedPredictor, relevance
+from bnpreg.regression._gated import model as _gated
+from bnpreg.regression._gated.prediction import GatedPredictor, relevance
 from bnpreg.regression._importances import ImportancesFromRelevance
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, refuse_changed
 

@@ -4,7 +4,7 @@ from battery.estimators import EstimatorBattery
 from scipy import special, stats
 
 from bnpreg import ConditionalDensityRegressor
-from bnpreg.regression._ranks import learn_ranks, levels_at
+from bnpreg.regression._gated.ranks import learn_ranks, levels_at
 
 LEVELS = np.arange(1, 100) / 100
 

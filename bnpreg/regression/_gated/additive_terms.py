@@ -9,7 +9,7 @@ import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._typing import Bools, Floats, Plain
-from bnpreg.regression._ranks import ranks, values_at
+from bnpreg.regression._gated.ranks import ranks, values_at
 
 N_KNOTS, N_COSINES = 40, 12
 VALUE_SHARE = 0.4  # of the blend

@@ -1,10 +1,12 @@
 """The gated mixture's components at new rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._gated_features import features
-from bnpreg.regression._rare_gaps import imputations, imputing_noise, rarity
+from bnpreg.regression._gated.features import features
+from bnpreg.regression._gated.rare_gaps import imputations, imputing_noise, rarity
 
 RELEVANCE_ROWS, RELEVANCE_DRAWS = 200, 16
 
@@ -23,6 +25,10 @@ class GatedPredictor:
         basis = self.design["additive"]["basis"]
         self.knots = basis.transpose(0, 2, 1) @ flat["smooth_coef"].transpose(1, 2, 0)
 
+    @cached_property
+    def imputing(self) -> tuple[Floats, Floats]:
+        return imputing_noise(self.gaps, self.design, len(self.sds))
+
     def __call__(self, X: Floats) -> Components:
         parts = self._evaluate(X[None], slice(None))
         if np.isnan(X).any():
@@ -37,7 +43,7 @@ class GatedPredictor:
         """In a share of the draws of each row, replace `parts` by those of a completed row."""
         cells = rarity(self.gaps, X)
         shares = cells.max(axis=1)
-        turns, noise = imputing_noise(self.gaps, self.design, len(self.sds))
+        turns, noise = self.imputing
         rows, draws = np.flatnonzero(shares > turns.min()), np.flatnonzero(turns < shares.max())
         if len(rows):
             filled = turns[draws, None, None] < cells[rows]
@@ -58,7 +64,7 @@ class GatedPredictor:
             low, high = (self.knots[terms, left[0] + step][..., draws] for step in (0, 1))
             offset = (low + (t - left)[0, ..., None] * (high - low)).sum(axis=1).T
         else:
-            own = np.reshape(draws, (-1, 1, 1))  # type: ignore[arg-type]
+            own = np.arange(len(self.sds))[draws, None, None]
             low, high = (self.knots[terms, left + step, own] for step in (0, 1))
             offset = (low + (t - left) * (high - low)).sum(axis=2)
         means = E @ self.expert[draws]

@@ -13,8 +13,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from bnpreg._inputs import Training
 from bnpreg._typing import Bools, Floats, Ints, Plain
-from bnpreg.regression._additive_terms import learn_terms, positions
-from bnpreg.regression._ranks import learn_ranks, ranks
+from bnpreg.regression._gated.additive_terms import learn_terms, positions
+from bnpreg.regression._gated.ranks import learn_ranks, ranks
 from bnpreg.regression._working_model import fill, fit_working_model
 
 SCORE, RANK, SQUARE, LEVEL, VALUE = range(5)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bnpreg._typing import Floats, Plain
-from bnpreg.regression._gated_features import LEVEL, MAX_VALUES, RANK, expand
-from bnpreg.regression._ranks import levels_at, values_at
-from bnpreg.regression._working_model import fill, perturbations
+from bnpreg.regression._gated.features import LEVEL, MAX_VALUES, RANK, expand
+from bnpreg.regression._gated.ranks import levels_at, values_at
+from bnpreg.regression._working_model import cell_variances, fill, perturbations
 
 HALF_SEEN = 10  # at this many similar training rows, half of the draws impute
 
@@ -64,7 +64,7 @@ def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
     model, p = design["working_model"], X.shape[1]
     A = expand(design, X)
     means, shifts = fill(model, A), perturbations(model, A, noise[:, p:]).transpose(1, 0, 2)
-    variances = np.square(perturbations(model, A, np.eye(A.shape[1]))).sum(axis=1)
+    variances = cell_variances(model, A)
     A = means + shifts
     columns, kinds, details = design["terms"].T
     copies = np.repeat(X[None], len(noise), axis=0)

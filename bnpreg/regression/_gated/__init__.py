@@ -1,0 +1,1 @@
+"""The gated mixture behind the default likelihood of `ConditionalDensityRegressor`."""
