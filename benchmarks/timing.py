@@ -166,13 +166,16 @@ def distributions(scale):
         yield from calls(kind, name, n, mean=[], quantiles=[LEVELS], crps=[y])
 
     X_fit, y_fit = table(FIT_ROWS)
-    vectors = lddp().fit(X_fit, np.c_[y_fit, np.roll(y_fit, 1)]).predict_distribution(X)
+    paired = lddp().fit(X_fit, np.c_[y_fit, np.roll(y_fit, 1)])
+    vectors = paired.predict_distribution(X)
     arguments = (
         dict.fromkeys(["mean", "var", "std", "cov"], ())
         | dict.fromkeys(["pdf", "logpdf"], (np.c_[y, y],))
         | {"density": [np.c_[GRID, GRID]], "quantiles": [LEVELS], "marginal": [0], "rvs": [1000]}
+        | {"select": [[1, 0]]}
     )
     yield from calls(vectors, "VectorNormalMixture", n, **arguments)
+    yield from plots(2 * scale, contours=[paired, X[: 2 * scale]])
 
 
 class Sinh:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def label_ticks(axis: Any, names: Iterable[object]) -> None:
     across, box = axis.axis_name == "x", axis.axes.bbox
     room = (box.width if across else box.height) / max(len(labels), 1)  # in pixels
     ticks = axis.get_ticklabels()
-    if across and any(tick.get_window_extent().width > 0.9 * room for tick in ticks):
+    widths = [tick.get_window_extent().width for tick in ticks] if across else []
+    if any(left + right > 2 * room for left, right in pairwise(widths)):
         axis.set_tick_params(labelrotation=90)
     if ticks and (points := 72 * room / axis.figure.dpi) < ticks[0].get_size():
         axis.set_tick_params(labelsize=points)

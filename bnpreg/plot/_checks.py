@@ -63,7 +63,7 @@ def calibration(
     low, high = np.divide(binom.interval(0.95, n, levels), n)
     ax.fill_between(levels, low, high, color="0.85", linewidth=0, label=CHANCE)
     ax.plot(levels, np.sort(ranks).searchsorted(levels, "right") / n, label="observed")
-    return label_axes(ax, "quantile level", "share of responses below the quantile")
+    return label_axes(ax, "quantile level", "share below the quantile")
 
 
 def _along(ranks: Floats, X: Any, column: str | int | None, tail: float, ax: Axes | None) -> Axes:
