@@ -36,7 +36,7 @@ PPMSUITE_DEFAULTS = {
 }
 # Rows: chains, warm-up sweeps, draws and thinning; then the peer's, where it is affordable.
 RUNS = {
-    500: ((4, 200, 1000, 8), (4, 200, 2000)),
+    500: ((4, 100, 1000, 2), (4, 200, 3000)),
     2000: ((1, 50, 25, 4), (1, 10, 10)),
     10_000: ((1, 30, 20, 1), None),
 }

@@ -13,9 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._samplers.urn.driver import Expert, Similarity, UrnSampler
+from bnpreg._samplers.urn.driver import Expert, Jump, Similarity, UrnSampler
 from bnpreg._samplers.urn.normal import LearnedSimilarity
-from bnpreg._samplers.urn.split_merge import SplitMerge
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._base import MixtureRegressor
 from bnpreg.regression._partition_mixture import PartitionMixture
@@ -75,6 +74,11 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
     def _expert_builder(design: Plain, data: Training) -> ExpertBuilder:
         """Prepare the data once; return a cheap, picklable function."""
 
+    @staticmethod
+    def _jumps(design: Plain, n_rows: int, similarities: list[Similarity]) -> list[Jump]:
+        """Moves of many rows at once, to make before each sweep."""
+        return []
+
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         kinds = self._similarity_kinds(data)
         design, borrowed = self._expert_design(data, kinds)
@@ -83,20 +87,16 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
             design["features"] = learn_features(
                 data.X, data.n_levels, learned, data.y, screened=self.relevance is None
             )
-        return (
-            {"n_splits": 0}
-            | design
-            | {
-                "similarities": self._fixed_similarities(data, kinds, borrowed),
-                "relevance": self._given_relevance(len(kinds), bool(len(learned))),
-                "typical_relevance": self._typical_relevance,
-                "learned": learned,
-                "seed": int(rng.integers(2**63)),
-                "concentration": self._concentration(kinds),
-                "uniform_cohesion": self.cohesion == "uniform",
-                "probes": data.X[rng.permutation(len(data.y))[:N_PROBES]],
-            }
-        )
+        return design | {
+            "similarities": self._fixed_similarities(data, kinds, borrowed),
+            "relevance": self._given_relevance(len(kinds), bool(len(learned))),
+            "typical_relevance": self._typical_relevance,
+            "learned": learned,
+            "seed": int(rng.integers(2**63)),
+            "concentration": self._concentration(kinds),
+            "uniform_cohesion": self.cohesion == "uniform",
+            "probes": data.X[rng.permutation(len(data.y))[:N_PROBES]],
+        }
 
     def _given_relevance(self, n_columns: int, applies: bool) -> Floats | None:
         if self.relevance is None:
@@ -115,13 +115,17 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
             )
         return np.broadcast_to(given, n_columns).astype(float)
 
-    def _concentration(self, kinds: list[Any]) -> tuple[float, tuple[float, float] | None]:
-        """M and its prior. It can be learned only where the similarities are a law for x."""
+    def _is_dp_mixture(self, kinds: list[Any]) -> bool:
+        """Whether the partition is that of a Dirichlet process mixture model of x."""
         is_law = all(kind in ("learned", "auxiliary") for kind in kinds) and not self.coarsening
+        return is_law and self.cohesion == "dp"
+
+    def _concentration(self, kinds: list[Any]) -> tuple[float, tuple[float, float] | None]:
+        """M, and its prior if it is learned."""
         given, prior = fixed_or_gamma(self, "concentration", (2, 1))
         if given is not None:
             return given, None
-        if is_law and self.cohesion == "dp":
+        if self._is_dp_mixture(kinds):
             return 5.0, prior
         if not is_auto(self.concentration_prior):
             raise ValueError(
@@ -160,8 +164,8 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
             similarity_builder(name, rules, data.X)
             for name, rules in design["similarities"].items()
         ]
-        responses = data.y, data.lower, data.upper
-        return partial(_sampler, design, views, fixed, cls._expert_builder(design, data), responses)
+        makers = cls._expert_builder(design, data), partial(cls._jumps, design, len(data.y))
+        return partial(_sampler, design, views, fixed, *makers, (data.y, data.lower, data.upper))
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
@@ -191,6 +195,7 @@ def _sampler(
     views: list[Floats],
     fixed: list[Callable[[], Similarity]],
     make_expert: ExpertBuilder,
+    make_jumps: Callable[[list[Similarity]], list[Jump]],
     responses: tuple[Floats, Floats, Floats],
     chain: int,
 ) -> Sampler:
@@ -212,7 +217,7 @@ def _sampler(
         concentration_prior=prior,
         uniform_cohesion=design["uniform_cohesion"],
         draws_weights=bool(views) and not design["uniform_cohesion"],  # only a DP has weights
-        jump=SplitMerge(len(responses[0]), design["n_splits"]) if design["n_splits"] else None,
+        jumps=make_jumps(similarities),
     )
     sampler.variable("normal_scores", view, record=True, dtype=bool)
     return sampler

@@ -170,7 +170,7 @@ def similarity_builder(family: str, rules: Plain, X: Floats) -> Callable[[], Sim
     if family == "gower":
         return partial(GowerSimilarity, values)
     if family == "callable":
-        return partial(CallableSimilarity, CallableColumns(rules).training_log_ratios)
+        return partial(CallableSimilarity, values, CallableColumns(rules).training_log_ratios)
     n_levels, weights, powers = settings.T.copy()
     return partial(
         CategoricalSimilarity, values, n_levels.astype(np.intp), rules["kinds"], weights, powers

@@ -8,12 +8,15 @@ import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.urn.constant import ConstantExpert
-from bnpreg._samplers.urn.driver import Expert, Similarity
+from bnpreg._samplers.urn.driver import Expert, Jump, Similarity
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
+from bnpreg._samplers.urn.split_merge import SplitMerge
+from bnpreg._samplers.urn.uncollapsed import UncollapsedRounds
 from bnpreg._typing import Plain
 from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
 
 N_SPLITS = 3  # split or merge proposals in a sweep
+N_ROUNDS = 10  # uncollapsed rounds in a sweep, if clusters are few
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -102,12 +105,25 @@ class PPMxRegressor(PartitionRegressor):
     _typical_relevance: ClassVar[float] = 0.85
 
     def _expert_design(self, data: Training, kinds: list[Any]) -> tuple[Plain, set[str]]:
-        priors = {"sd_max": self.sd_max, "mean_prior": self._mean_prior(data)}
-        # Long chains on one model gain from moving whole clusters; the default's short ones do not.
+        # Long chains on one model gain from jumps; the default's short ones do not.
+        long_chains = "learned" not in kinds or self.relevance is not None
         by_rows = any(callable(kind) or kind == "gower" for kind in kinds)
-        adapts = "learned" in kinds and self.relevance is None
-        n_splits = 0 if by_rows or adapts else N_SPLITS
-        return priors | {"origin": float(np.median(data.y)), "n_splits": n_splits}, set()
+        return {
+            "sd_max": self.sd_max,
+            "mean_prior": self._mean_prior(data),
+            "origin": float(np.median(data.y)),
+            "n_splits": N_SPLITS if long_chains and not by_rows else 0,
+            "n_rounds": N_ROUNDS if long_chains and self._is_dp_mixture(kinds) else 0,
+        }, set()
+
+    @staticmethod
+    def _jumps(design: Plain, n_rows: int, similarities: list[Similarity]) -> list[Jump]:
+        jumps: list[Jump] = []
+        if design["n_splits"]:
+            jumps.append(SplitMerge(n_rows, design["n_splits"]))
+        if design["n_rounds"]:
+            jumps.append(UncollapsedRounds(similarities, n_rows, design["n_rounds"]))
+        return jumps
 
     @staticmethod
     def _expert_builder(design: Plain, data: Training) -> ExpertBuilder:

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import compress, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 from bnpreg import PPMxRegressor, VDLRegRegressor
+from bnpreg.regression import ppmx
 
 NAN = np.nan
 X = np.array(
@@ -128,7 +130,7 @@ def linear_evidence(rho, size=60_000):
     return integrate(log_likelihood)
 
 
-def distance(model, evidence, n_sweeps, columns=3):
+def distance(model, evidence, n_sweeps, columns=3, jumps_alone=False):
     """Total variation between the model's own chain and the enumerated posterior."""
     captured = []
 
@@ -143,8 +145,15 @@ def distance(model, evidence, n_sweeps, columns=3):
     Capturing(**model.get_params() | RAW | short | listed).fit(X[:, :columns], Y)
     table = X[:, :columns]
     priors = {c: log_cluster_prior(model, table, N_LEVELS, table[list(c)]) for c in SUBSETS}
+    chain = sampler = captured[0](0)
+    if jumps_alone:
+        chain = SimpleNamespace(
+            initialize=sampler.initialize,
+            labels=sampler.labels,
+            run=lambda rng, *_: sampler.jump(rng),
+        )
     return distance_from_enumeration(
-        captured[0](0),
+        chain,
         lambda labels: evidence[tuple(labels)] + sum(priors[c] for c in clusters(labels)),
         n_sweeps,
         np.random.default_rng(0),
@@ -152,17 +161,28 @@ def distance(model, evidence, n_sweeps, columns=3):
 
 
 @pytest.mark.parametrize("name", SIMILARITIES)
-def test_ppmx_visits_partitions_as_enumerated(name):
+def test_ppmx_visits_partitions_as_enumerated(name, monkeypatch):
+    monkeypatch.setattr(ppmx, "N_ROUNDS", 0)
     model = PPMxRegressor(**PAPER, **SIMILARITIES[name])
     assert distance(model, constant_evidence(True), 40_000) < 0.04
 
 
-def test_enumeration_tells_models_apart():
+@pytest.mark.parametrize("name", ["auxiliary", "other priors", "unknown variance"])
+def test_uncollapsed_rounds_visit_partitions_as_enumerated(name, monkeypatch):
+    monkeypatch.setattr(ppmx, "N_SPLITS", 0)
+    monkeypatch.setattr(ppmx, "N_ROUNDS", 4)
+    model = PPMxRegressor(**PAPER, **SIMILARITIES[name])
+    assert distance(model, constant_evidence(True), 30_000, jumps_alone=True) < 0.04
+
+
+def test_enumeration_tells_models_apart(monkeypatch):
+    monkeypatch.setattr(ppmx, "N_ROUNDS", 1)
     model = PPMxRegressor(**PAPER, similarity="auxiliary")
     assert distance(model, constant_evidence(False), 40_000) > 0.06
 
 
-def test_default_ppmx_with_frozen_relevances_visits_partitions_as_enumerated(variant):
+def test_default_ppmx_with_frozen_relevances_visits_partitions_as_enumerated(variant, monkeypatch):
+    monkeypatch.setattr(ppmx, "N_ROUNDS", 1)
     model = PPMxRegressor(relevance=[0.85, 0.4], concentration=2.0, mean_prior=(0, 1))
     assert distance(model, constant_evidence(False), 40_000, columns=2) < 0.04
 

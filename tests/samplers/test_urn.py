@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from scipy.stats import norm
 
+from bnpreg._samplers import loops
 from bnpreg._samplers.urn.constant import ConstantExpert
 from bnpreg._samplers.urn.driver import UrnSampler
 from bnpreg._samplers.urn.linear import LinearExpert
@@ -14,6 +15,7 @@ from bnpreg._samplers.urn.normal import LearnedSimilarity
 from bnpreg._samplers.urn.plugin import PluginExpert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._samplers.urn.split_merge import SplitMerge
+from bnpreg._samplers.urn.uncollapsed import UncollapsedRounds
 
 LOGITS = np.array([1.0, -0.5])
 RELEVANCE_VARIABLES = ("relevance_logits", "relevance_momentum", "relevance_mean_square")
@@ -23,12 +25,14 @@ class UrnBattery(SamplerBattery):
     """Seven rows with a third of their cells missing, two of them censored."""
 
     n_replicates = 600
-    n_splits = 0
     frozen = RELEVANCE_VARIABLES
 
     def expert(self, rng, labels, x, given, similarity, wrong):
         """The expert, its state, and each row's mean and variance."""
         raise NotImplementedError
+
+    def jumps(self, similarity):
+        return []
 
     def simulate(self, rng, wrong=False):
         concentration = rng.gamma(3) / 2
@@ -52,7 +56,7 @@ class UrnBattery(SamplerBattery):
             upper,
             concentration=concentration,
             concentration_prior=(3, 2),
-            jump=SplitMerge(7, self.n_splits) if self.n_splits else None,
+            jumps=self.jumps(similarity),
         )
         sampler.set_state(state | {"labels": labels})
         return sampler
@@ -73,7 +77,9 @@ class UrnBattery(SamplerBattery):
 
 class TestConstant(UrnBattery):
     sd_max = None
-    n_splits = 10
+
+    def jumps(self, similarity):
+        return [SplitMerge(7, 10), UncollapsedRounds([similarity], 7, 10)]
 
     def expert(self, rng, labels, x, given, similarity, wrong):
         size, bound = labels.max() + 1, self.sd_max
@@ -142,6 +148,41 @@ class TestPlugin(UrnBattery):
         }
         priors = NoisePrior(1.5), MeanPrior(1, 4, 2), 0.2 if wrong else 1.0
         return PluginExpert(given, np.full(2, 0.3), np.full(2, 0.2), *priors, 0.5), state, *moments
+
+
+@pytest.mark.parametrize("concentration", [1, 5, 10])
+def test_uncollapsed_rounds_keep_the_prior_number_of_clusters(rng, concentration):
+    """The larger concentrations give so many atoms that some rounds are skipped, or most."""
+    n, counts = 70, []
+    anything, none = np.full(n, np.inf), np.full((n, 1), np.nan)
+    for _ in range(400):
+        labels, similarity = draw_partition(rng, n, concentration), LearnedSimilarity(none, [0.0])
+        atoms = np.c_[rng.random(labels.max() + 1) ** 2, rng.normal(0, 0.01, labels.max() + 1)]
+        y = rng.normal(atoms[labels, 1], np.sqrt(atoms[labels, 0]))
+        expert = ConstantExpert(NoisePrior(1), MeanPrior(0, 1e-8, 0.02))
+        jumps = [UncollapsedRounds([similarity], n, 30)]
+        sampler = UrnSampler(
+            [similarity], expert, y, -anything, anything, concentration=concentration, jumps=jumps
+        )
+        sampler.set_state({"labels": labels, "clusters": atoms})
+        sampler.jump(rng)
+        counts.append([labels.max() + 1, sampler.labels().max() + 1])
+    changes = np.diff(counts)
+    assert changes.std() > 1
+    assert abs(changes.mean()) < 3.5 * changes.std() / 20
+
+
+@pytest.mark.parametrize("n", [5, 64, 150])
+def test_the_loops_over_atoms(rng, variant, n):
+    x, means, variances = rng.normal(size=n), rng.normal(size=4), rng.uniform(0.05, 2, 4)
+    x[::4] = np.nan
+    weights, f = rng.uniform(1, 9, 4), np.ones((4, -(-n // 64) * 64))
+    f[:, :n] = np.nan_to_num(norm.pdf(x, means[:, None], np.sqrt(variances[:, None])), nan=1)
+    f /= f.max(axis=0)
+    targets = (weights @ f * rng.random(f.shape[1])).astype(np.float32)
+    ratio, labels = loops.load("atoms").evaluate(x, means, variances, weights, 0.8, targets)
+    assert ratio == pytest.approx(np.log1p(0.8 * (f[0] - f[1]) / (weights @ f)).sum(), abs=1e-4)
+    assert_allclose(labels, np.sum(np.cumsum(weights[:, None] * f, axis=0) <= targets, axis=0))
 
 
 def test_the_clusters_outgrow_any_first_allocation(rng, variant):

@@ -3,10 +3,13 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport fmax, log, log2
+from libc.math cimport INFINITY, exp, fmax, log, log2
+from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport LANES
 from bnpreg._samplers.urn.driver cimport Similarity, slot_terms
+from bnpreg._samplers.variates cimport log_gamma
 
 cdef enum:
     AUXILIARY, DOUBLE_DIPPER, ENTROPY, GOWER, MODE
@@ -34,15 +37,15 @@ cdef class CategoricalSimilarity(Similarity):
     ratio for a new row of that level.
     """
 
-    cdef const double[:, ::1] codes
     cdef const Py_ssize_t[::1] first_level
     cdef const Py_ssize_t[::1] kinds
     cdef const double[::1] weights
     cdef const double[::1] powers
+    cdef double[::1] log_shares
 
     def __init__(self, codes, n_levels, kinds, weights, powers):
-        Similarity.__init__(self, sum(n_levels), sum(n_levels))
-        self.codes, self.weights, self.powers = codes, weights, powers
+        Similarity.__init__(self, codes, sum(n_levels), sum(n_levels))
+        self.weights, self.powers, self.log_shares = weights, powers, np.zeros(max(n_levels))
         self.first_level = np.cumsum([0, *n_levels], dtype=np.intp)
         self.kinds = np.array([KINDS[kind] for kind in kinds], np.intp)
 
@@ -51,13 +54,13 @@ cdef class CategoricalSimilarity(Similarity):
 
     cdef void count(self, Py_ssize_t i, Py_ssize_t k, double sign) noexcept nogil:
         cdef Py_ssize_t j
-        for j in range(self.codes.shape[1]):
-            if self.codes[i, j] >= 0:
-                self.statistics[k, self.first_level[j] + <Py_ssize_t>self.codes[i, j]] += sign
+        for j in range(self.p):
+            if self.given[i, j] >= 0:
+                self.statistics[k, self.first_level[j] + <Py_ssize_t>self.given[i, j]] += sign
 
     cdef void refresh(self, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, first
-        for j in range(self.codes.shape[1]):
+        for j in range(self.p):
             first = self.first_level[j]
             set_ratios(
                 self.kinds[j], &self.statistics[k, first], self.first_level[j + 1] - first,
@@ -67,14 +70,33 @@ cdef class CategoricalSimilarity(Similarity):
     cdef int score(self, Py_ssize_t i, float* log_w) except -1 nogil:
         cdef Py_ssize_t j, block, lane, level
         cdef const float* term
-        for j in range(self.codes.shape[1]):
-            if self.codes[i, j] >= 0:
-                level = self.first_level[j] + <Py_ssize_t>self.codes[i, j]
+        for j in range(self.p):
+            if self.given[i, j] >= 0:
+                level = self.first_level[j] + <Py_ssize_t>self.given[i, j]
                 for block in range(self.partition.n_blocks):
                     term = &self.terms[block, level, 0]
                     for lane in range(LANES):
                         log_w[block * LANES + lane] += term[lane]
         return 0
+
+    cdef void add_atom(self, Py_ssize_t k, AtomLoops* loops, float* log_f,
+                       bitgen_t* rng) noexcept nogil:
+        cdef double* log_shares = &self.log_shares[0]
+        cdef const double* counts
+        cdef double top, total
+        cdef Py_ssize_t i, j, level, n_levels
+        for j in range(self.p):
+            counts, top, total = &self.statistics[k, self.first_level[j]], -INFINITY, 0
+            n_levels = self.first_level[j + 1] - self.first_level[j]
+            for level in range(n_levels):
+                log_shares[level] = log_gamma(rng, self.weights[j] + counts[level])
+                top = max(top, log_shares[level])
+            for level in range(n_levels):
+                total += exp(log_shares[level] - top)
+            total = top + log(total)
+            for i in range(self.partition.n_rows):
+                if self.columns[j, i] >= 0:
+                    log_f[i] += log_shares[<Py_ssize_t>self.columns[j, i]] - total
 
 
 cdef inline double count_bits(double count) noexcept nogil:

@@ -6,6 +6,7 @@ cimport cython
 from libc.math cimport exp, fmax, fmin, log, sqrt
 from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport CENTRE, CURVATURE, LANES, OFFSET
 from bnpreg._samplers.urn.driver cimport Expert, slot_terms
 from bnpreg._samplers.urn.priors cimport MeanPrior, NoisePrior
@@ -58,6 +59,17 @@ cdef class ConstantExpert(Expert):
         self.loops.add_quadratics(&y, 1, self.table, self.partition.n_blocks, log_w)
         return 0
 
+    cdef void add_atom(self, Py_ssize_t k, AtomLoops* loops, float* log_f,
+                       bitgen_t* rng) noexcept nogil:
+        """A cluster keeps the parameters that `update` drew."""
+        cdef double* atom = &self.parameters[k, 0]
+        if not self.partition.sizes[k]:
+            atom[VARIANCE] = self.noise.draw_prior(rng)
+            atom[MEAN] = self.means.draw_prior(rng)
+        loops.add_normal(
+            &self.partition.y[0], self.partition.n_rows, atom[MEAN], atom[VARIANCE], log_f
+        )
+
     cdef int update(self, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t i, k
         cdef double n, total, mean, variance, squares
@@ -72,8 +84,9 @@ cdef class ConstantExpert(Expert):
         self.noise.pool(rng)
         self.means.pool(rng)
         for i in range(self.partition.n_rows):
-            k = self.partition.labels[i]
-            self.draw_response(i, self.parameters[k, MEAN], self.parameters[k, VARIANCE], rng)
+            if self.lower[i] < self.upper[i]:
+                k = self.partition.labels[i]
+                self.draw_response(i, self.parameters[k, MEAN], self.parameters[k, VARIANCE], rng)
         return 0
 
     cdef double scatter(self, Py_ssize_t k) noexcept nogil:

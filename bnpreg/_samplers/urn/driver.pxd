@@ -1,11 +1,13 @@
 cimport cython
 from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport LANES, ClusterLoops, Table
 from bnpreg._samplers.sampler cimport Sampler, Stateful
 
 cdef enum:
     MAX_FACTORS = 8
+    MAX_JUMPS = 2
 
 
 @cython.final
@@ -40,9 +42,16 @@ cdef class Factor(Stateful):
     cdef void refresh(self, Py_ssize_t k) noexcept nogil
     # Add to log_w[k] the log of this factor with the row in slot k over that without.
     cdef int score(self, Py_ssize_t i, float* log_w) except -1 nogil
+    # Only for a factor that is a marginal likelihood: draw what it integrates out, given the
+    # slot's statistics, and add each row's log density under that to log_f[i].
+    cdef void add_atom(self, Py_ssize_t k, AtomLoops* loops, float* log_f,
+                       bitgen_t* rng) noexcept nogil
 
 
 cdef class Similarity(Factor):
+    cdef const double[:, ::1] given  # [row, column], NaN where missing
+    cdef const double[:, ::1] columns  # the transpose, set by whoever calls `add_atom`
+    cdef Py_ssize_t p  # the number of columns
     cdef bint adapts
 
     # Note how the response changed the row's probability of each slot.
@@ -80,11 +89,12 @@ cdef class Jump:
 cdef class UrnSampler(Sampler):
     cdef readonly list similarities
     cdef readonly Expert expert
-    cdef Jump jump
+    cdef tuple jumps
     cdef Partition partition
     cdef ClusterLoops* loops
     cdef void* factors[MAX_FACTORS]  # the similarities, then the expert
-    cdef Py_ssize_t n_factors, n_holes
+    cdef void* jump_pointers[MAX_JUMPS]
+    cdef Py_ssize_t n_factors, n_jumps, n_holes
     cdef Similarity learner
     cdef bint uniform_cohesion, learns_concentration, draws_weights
     cdef double prior_shape, prior_rate
@@ -94,6 +104,9 @@ cdef class UrnSampler(Sampler):
 
     cdef int reserve(self, Py_ssize_t n_slots) except -1
     cdef void prepare(self) noexcept nogil
+    cdef int make_jumps(self, bitgen_t* rng) except -1 nogil
+    cdef void count_sizes(self) noexcept nogil
+    cdef void count_statistics(self, Py_ssize_t n_factors) noexcept nogil
     cdef int rebuild(self, bitgen_t* rng, Py_ssize_t n_factors) except -1 nogil
     cdef int add_slot(self) except -1 nogil
     cdef int open_candidate(self, bitgen_t* rng) except -1 nogil

@@ -7,6 +7,7 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport LANES, cluster_loops
 from bnpreg._samplers.sampler cimport Sampler, Stateful
 from bnpreg._samplers.variates cimport bit_generator, dp_concentration, truncated_normal, uniform
@@ -74,9 +75,17 @@ cdef class Factor(Stateful):
     cdef int score(self, Py_ssize_t i, float* log_w) except -1 nogil:
         return 0
 
+    cdef void add_atom(self, Py_ssize_t k, AtomLoops* loops, float* log_f,
+                       bitgen_t* rng) noexcept nogil:
+        pass
+
 
 cdef class Similarity(Factor):
     """How alike a cluster's observed covariates are."""
+
+    def __init__(self, x, n_statistics, n_fields):
+        Factor.__init__(self, n_statistics, n_fields)
+        self.given, self.p = x, x.shape[1]
 
     cdef void observe(self, Py_ssize_t i, const float* changes) noexcept nogil:
         pass
@@ -139,12 +148,15 @@ cdef class UrnSampler(Sampler):
     """
 
     def __init__(self, similarities, Expert expert, y, lower, upper, *, concentration,
-                 concentration_prior=None, uniform_cohesion=False, draws_weights=False, jump=None):
+                 concentration_prior=None, uniform_cohesion=False, draws_weights=False, jumps=()):
         cdef Factor factor
-        if len(similarities) >= MAX_FACTORS:
-            raise ValueError(f"At most {MAX_FACTORS - 1} kinds of similarity can be combined.")
+        if len(similarities) >= MAX_FACTORS or len(jumps) > MAX_JUMPS:
+            raise ValueError(f"The limits are {MAX_FACTORS} factors and {MAX_JUMPS} jumps.")
         self.loops = cluster_loops()
-        self.similarities, self.expert, self.jump = list(similarities), expert, jump
+        self.similarities, self.expert, self.jumps = list(similarities), expert, tuple(jumps)
+        for jump in self.jumps:
+            self.jump_pointers[self.n_jumps] = <void*><Jump?>jump
+            self.n_jumps += 1
         self.uniform_cohesion, self.draws_weights = uniform_cohesion, draws_weights
         self.learns_concentration = concentration_prior is not None
         if self.learns_concentration:
@@ -187,6 +199,11 @@ cdef class UrnSampler(Sampler):
         self.partition.n_slots = 0
         self.run(rng, 0, 1, 0)
 
+    def jump(self, rng):
+        """Make a sweep's jumps alone, whose errors the rest of it could hide from a test."""
+        self.prepare()
+        self.make_jumps(bit_generator(rng))
+
     def get_state(self):
         clusters = np.array(self.expert.parameters[:self.partition.n_slots])
         return Sampler.get_state(self) | {"clusters": clusters}
@@ -219,8 +236,7 @@ cdef class UrnSampler(Sampler):
         cdef bint adapting = index < n_warmup and self.learner is not None
         cdef Py_ssize_t i
         self.prepare()
-        if self.jump is not None:
-            self.jump.run(self, rng)
+        self.make_jumps(rng)
         self.rebuild(rng, self.n_factors)
         for i in range(self.partition.n_rows):
             if i % CANDIDATE_LIFE == CANDIDATE_LIFE - 1:
@@ -242,30 +258,45 @@ cdef class UrnSampler(Sampler):
         for f in range(self.n_factors):
             (<Factor>self.factors[f]).prepare()
 
-    cdef int rebuild(self, bitgen_t* rng, Py_ssize_t n_factors) except -1 nogil:
-        """Derive the first factors' statistics from the state, and add a candidate.
+    cdef int make_jumps(self, bitgen_t* rng) except -1 nogil:
+        cdef Py_ssize_t j
+        for j in range(self.n_jumps if self.partition.n_slots else 0):
+            (<Jump>self.jump_pointers[j]).run(self, rng)
+        return 0
 
-        Starting each sweep afresh keeps rounding errors from piling up.
-        """
-        cdef Py_ssize_t f, i, k, n_clusters = self.partition.n_slots
-        self.n_holes = 0
-        self.partition.sizes[:] = 0
+    cdef void count_sizes(self) noexcept nogil:
+        cdef const int* labels = &self.partition.labels[0]
+        cdef int* sizes = &self.partition.sizes[0]
+        cdef Py_ssize_t i
+        memset(sizes, 0, self.partition.sizes.shape[0] * sizeof(int))
         for i in range(self.partition.n_rows):
-            if self.partition.labels[i] >= 0:
-                self.partition.sizes[self.partition.labels[i]] += 1
-        self.log_cohesion[:] = -INFINITY
-        for k in range(n_clusters):
-            self.log_cohesion[k] = self.log_counts[self.partition.sizes[k]]
+            if labels[i] >= 0:
+                sizes[labels[i]] += 1
+
+    cdef void count_statistics(self, Py_ssize_t n_factors) noexcept nogil:
+        """Count the first factors' statistics afresh, so that rounding errors do not pile up."""
+        cdef const int* labels = &self.partition.labels[0]
+        cdef Py_ssize_t f, i, k
         self.partition.rebuilding = True
         for f in range(n_factors):
-            for k in range(n_clusters):
+            for k in range(self.partition.n_slots):
                 (<Factor>self.factors[f]).reset(k)
             for i in range(self.partition.n_rows):
-                if self.partition.labels[i] >= 0:
-                    (<Factor>self.factors[f]).count(i, self.partition.labels[i], 1)
-            for k in range(n_clusters):
-                (<Factor>self.factors[f]).refresh(k)
+                if labels[i] >= 0:
+                    (<Factor>self.factors[f]).count(i, labels[i], 1)
         self.partition.rebuilding = False
+
+    cdef int rebuild(self, bitgen_t* rng, Py_ssize_t n_factors) except -1 nogil:
+        """Derive the first factors' terms from the state, and add a candidate."""
+        cdef Py_ssize_t f, k
+        self.n_holes = 0
+        self.count_sizes()
+        self.count_statistics(n_factors)
+        self.log_cohesion[:] = -INFINITY
+        for k in range(self.partition.n_slots):
+            self.log_cohesion[k] = self.log_counts[self.partition.sizes[k]]
+            for f in range(n_factors):
+                (<Factor>self.factors[f]).refresh(k)
         return self.open_candidate(rng)
 
     cdef int add_slot(self) except -1 nogil:
@@ -361,13 +392,17 @@ cdef class UrnSampler(Sampler):
 
     cdef void close_holes(self) noexcept nogil:
         """Number the clusters from 0, and drop the candidate."""
-        cdef Py_ssize_t i, j, k, n_clusters = 0
+        cdef Py_ssize_t i, j, k, size, n_clusters = 0
         for k in range(self.partition.n_slots):
             if self.partition.sizes[k]:
                 for j in range(self.expert.n_parameters):
                     self.expert.parameters[n_clusters, j] = self.expert.parameters[k, j]
                 self.holes[k] = n_clusters
                 n_clusters += 1
+        for k in range(self.partition.n_slots):
+            size, self.partition.sizes[k] = self.partition.sizes[k], 0
+            if size:
+                self.partition.sizes[self.holes[k]] = size
         for i in range(self.partition.n_rows):
             self.partition.labels[i] = self.holes[self.partition.labels[i]]
         self.partition.n_slots = n_clusters

@@ -13,4 +13,6 @@ class GowerSimilarity(Similarity):
 
 @final
 class CallableSimilarity(Similarity):
-    def __init__(self, log_ratios: Callable[[int, NDArray[np.int32], int], Floats]) -> None: ...
+    def __init__(
+        self, x: Floats, log_ratios: Callable[[int, NDArray[np.int32], int], Floats]
+    ) -> None: ...

@@ -20,11 +20,8 @@ cdef class GowerSimilarity(Similarity):
     The caller scales the columns, which sets their ranges and rates.
     """
 
-    cdef const double[:, ::1] x
-
     def __init__(self, x):
-        Similarity.__init__(self, 3 * x.shape[1], 1)
-        self.x = x
+        Similarity.__init__(self, x, 3 * x.shape[1], 1)
 
     def draw(self, rng):
         statistics = np.asarray(self.statistics)[:self.partition.n_slots]
@@ -39,14 +36,15 @@ cdef class GowerSimilarity(Similarity):
         # While statistics are rebuilt every row has its label, and the later ones are to come.
         for other in range(i if self.partition.rebuilding else self.partition.n_rows):
             if self.partition.labels[other] == k:
-                for j in range(self.x.shape[1]):
-                    distance = fabs(self.x[i, j] - self.x[other, j])
+                for j in range(self.p):
+                    distance = fabs(self.given[i, j] - self.given[other, j])
                     self.statistics[k, 3 * j + PAIR_SUM] += sign * distance if distance > 0 else 0.0
-        for j in range(self.x.shape[1]):
-            self.statistics[k, 3 * j + COUNT] += sign if self.x[i, j] == self.x[i, j] else 0.0
+        for j in range(self.p):
+            if self.given[i, j] == self.given[i, j]:
+                self.statistics[k, 3 * j + COUNT] += sign
 
     cdef int score(self, Py_ssize_t i, float* log_w) except -1 nogil:
-        cdef Py_ssize_t j, k, other, p = self.x.shape[1]
+        cdef Py_ssize_t j, k, other, p = self.p
         cdef double* sums
         cdef double distance, c
         for k in range(self.partition.n_slots):
@@ -56,13 +54,13 @@ cdef class GowerSimilarity(Similarity):
             if self.partition.labels[other] >= 0:
                 sums = &self.statistics[self.partition.labels[other], ROW_SUM]
                 for j in range(p):
-                    distance = fabs(self.x[i, j] - self.x[other, j])
+                    distance = fabs(self.given[i, j] - self.given[other, j])
                     sums[3 * j] += distance if distance > 0 else 0.0
         for k in range(self.partition.n_slots):
             for j in range(p):
                 sums = &self.statistics[k, 3 * j]
                 c = sums[COUNT]
-                if c and self.x[i, j] == self.x[i, j]:
+                if c and self.given[i, j] == self.given[i, j]:
                     log_w[k] -= 2 * (sums[PAIR_SUM] + sums[ROW_SUM]) / (c * (c + 1))
                     log_w[k] += 2 * sums[PAIR_SUM] / (c * (c - 1)) if c > 1 else 0.0
         return 0
@@ -74,8 +72,8 @@ cdef class CallableSimilarity(Similarity):
 
     cdef object log_ratios
 
-    def __init__(self, log_ratios):
-        Similarity.__init__(self, 1, 1)
+    def __init__(self, x, log_ratios):
+        Similarity.__init__(self, x, 1, 1)
         self.log_ratios = log_ratios
 
     def draw(self, rng):

@@ -4,9 +4,8 @@ from bnpreg._samplers.urn.driver cimport Similarity
 
 cdef class QuadraticSimilarity(Similarity):
     cdef str name
-    cdef Py_ssize_t p, width  # columns, and their padded number
-    cdef const double[:, ::1] given  # NaN where missing
-    cdef double[:, ::1] counted  # the same, unless an expert keeps latent cells here
+    cdef Py_ssize_t width  # the padded number of columns
+    cdef double[:, ::1] counted  # as given, unless an expert keeps latent cells here
 
 
 cdef class NormalSimilarity(QuadraticSimilarity):

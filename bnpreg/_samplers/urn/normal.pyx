@@ -3,9 +3,12 @@
 import numpy as np
 
 from libc.math cimport exp, fmax, fmin, pow, sqrt
+from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport CENTRE, COLUMNS, CURVATURE, LANES, OFFSET, NormalPrior
 from bnpreg._samplers.urn.driver cimport Similarity, slot_terms
+from bnpreg._samplers.variates cimport normal
 
 cdef double MAX_LOGIT = 8
 cdef double STEP = 0.2
@@ -18,11 +21,9 @@ cdef class QuadraticSimilarity(Similarity):
     """A slot's statistics are each column's count, then each column's sum."""
 
     def __init__(self, name, x, n_moments=2):
-        self.name = name
-        self.given = self.counted = x
-        self.p = x.shape[1]
+        self.name, self.counted = name, x
         self.width = -(-x.shape[1] // COLUMNS) * COLUMNS
-        Similarity.__init__(self, n_moments * self.width, 3 * self.p)
+        Similarity.__init__(self, x, n_moments * self.width, 3 * x.shape[1])
 
     def draw(self, rng):
         terms = self.slot_fields().reshape(-1, self.p, 3).copy()
@@ -61,6 +62,17 @@ cdef class NormalSimilarity(QuadraticSimilarity):
     cdef void refresh(self, Py_ssize_t k) noexcept nogil:
         cdef const double* counts = &self.statistics[k, 0]
         self.loops.normal_terms(&self.prior, counts, counts + self.width, slot_terms(self.table, k))
+
+    cdef void add_atom(self, Py_ssize_t k, AtomLoops* loops, float* log_f,
+                       bitgen_t* rng) noexcept nogil:
+        cdef double noise, spread, share, centre
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            noise, spread = self.prior.noise[j], self.prior.spread[j]
+            share = 1 / (noise + self.statistics[k, j] * spread)
+            centre = noise * self.prior.mean[j] + spread * self.statistics[k, self.width + j]
+            centre = share * centre + sqrt(share * noise * spread) * normal(rng)
+            loops.add_normal(&self.columns[j, 0], self.partition.n_rows, centre, noise, log_f)
 
 
 cdef class LearnedSimilarity(NormalSimilarity):

@@ -107,7 +107,7 @@ cdef class PluginExpert(Expert):
         cdef Py_ssize_t j
         self.theta = &self.parameters[k, 0]
         self.theta[VARIANCE] = self.noise.draw_prior(rng)
-        self.theta[MEAN] = self.means.centre[0] + sqrt(self.means.variance[0]) * normal(rng)
+        self.theta[MEAN] = self.means.draw_prior(rng)
         for j in range(self.p):
             self.draw_slope_from_prior(j, rng)
 

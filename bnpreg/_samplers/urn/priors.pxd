@@ -29,6 +29,7 @@ cdef class MeanPrior(Stateful):
     cdef double[::1] variance
     cdef double n_seen, sum_seen, squares_seen  # of the means less `centre`
 
+    cdef double draw_prior(self, bitgen_t* rng) noexcept nogil
     cdef double draw_posterior(self, double estimate, double variance,
                                bitgen_t* rng) noexcept nogil
     cdef void pool(self, bitgen_t* rng) noexcept nogil

@@ -83,6 +83,9 @@ cdef class MeanPrior(Stateful):
         self.centre = self.variable("mean_centre", mean, record=True)
         self.variance = self.variable("mean_variance", ((sd_max or 1) / 2) ** 2, record=True)
 
+    cdef double draw_prior(self, bitgen_t* rng) noexcept nogil:
+        return self.centre[0] + sqrt(self.variance[0]) * normal(rng)
+
     cdef double draw_posterior(self, double estimate, double variance,
                                bitgen_t* rng) noexcept nogil:
         """Draw one cluster's mean, given its rows' estimate of it and that estimate's variance."""

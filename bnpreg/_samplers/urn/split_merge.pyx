@@ -8,9 +8,10 @@ from libc.string cimport memset
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.clusters cimport LANES
+from bnpreg._samplers.metropolis cimport accept
 from bnpreg._samplers.urn.constant cimport VARIANCE, ConstantExpert
 from bnpreg._samplers.urn.driver cimport Factor, Jump, UrnSampler
-from bnpreg._samplers.variates cimport exponential, random_index, uniform
+from bnpreg._samplers.variates cimport random_index, uniform
 
 cdef enum:  # slots borrowed from the factors, whose statistics are rebuilt after every jump
     FIRST = 0
@@ -39,7 +40,7 @@ cdef class SplitMerge(Jump):
         self.rows, self.sides = np.zeros(n_rows, np.int32), np.zeros(n_rows, np.uint8)
 
     cdef int run(self, UrnSampler urn, bitgen_t* rng) except -1 nogil:
-        for _ in range(self.n_attempts if urn.partition.n_slots else 0):
+        for _ in range(self.n_attempts):
             self.attempt(urn, <ConstantExpert>urn.expert, rng)
         return 0
 
@@ -59,7 +60,7 @@ cdef class SplitMerge(Jump):
             if splitting != (slot == MERGED):
                 variances[slot] = expert.propose_variance(slot, rng)
             log_odds += (-1 if slot == MERGED else 1) * expert.log_evidence(slot, variances[slot])
-        if not (log_odds if splitting else -log_odds) > -exponential(rng):
+        if not accept(rng, log_odds if splitting else -log_odds):
             return 0
 
         for m in range(n_rows):
