@@ -6,7 +6,8 @@ from libc.math cimport exp, fmax, fmin, isfinite, log
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.linalg cimport dot
-from bnpreg._samplers.variates cimport exponential, uniform
+from bnpreg._samplers.metropolis cimport accept
+from bnpreg._samplers.variates cimport uniform
 from bnpreg._samplers.vector_rows cimport VectorRows
 
 
@@ -62,7 +63,7 @@ cdef class DoublyCensoredRows(VectorRows):
             log_ratio -= step[j] * (self.scale[j] + dot(precision + (d - 2 + j) * d, error, d))
             for i in range(2):
                 log_ratio -= step[i] * step[j] * precision[(d - 2 + j) * d + d - 2 + i] / 2
-        if isfinite(log_ratio) and log_ratio > -exponential(rng):
+        if isfinite(log_ratio) and accept(rng, log_ratio):
             for j in range(2):
                 self.responses[row, j] += step[j]
                 error[d - 2 + j] += step[j]

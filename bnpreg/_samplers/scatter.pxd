@@ -15,5 +15,3 @@ cdef class Scatter:
     cdef double* next_vector(self, Py_ssize_t k) noexcept nogil
     cdef void flush(self, Py_ssize_t k) noexcept nogil
     cdef void finish(self) noexcept nogil
-    cdef void regress(self, const double[:, ::1] features, const double* y, const int* labels,
-                      Py_ssize_t n_rows) noexcept nogil

@@ -53,17 +53,3 @@ cdef class Scatter:
         for k in range(self.sums.shape[0]):
             if self.n_pending[k]:
                 self.flush(k)
-
-    cdef void regress(self, const double[:, ::1] features, const double* y, const int* labels,
-                      Py_ssize_t n_rows) noexcept nogil:
-        """Recompute the sums for v = (features, y), each row in its label's component."""
-        cdef Py_ssize_t d = features.shape[0]
-        cdef Py_ssize_t i, j
-        cdef double* v
-        self.clear()
-        for i in range(n_rows):
-            v = self.next_vector(labels[i])
-            for j in range(d):
-                v[j] = features[j, i]
-            v[d] = y[i]
-        self.finish()

@@ -161,8 +161,14 @@ def _select(components: Callable[[Floats], Components], js: list[int], X: Floats
 
 
 def _factor(covariances: Floats) -> Floats:
-    """Lower Cholesky factors; the slight ridge outweighs rounding between collinear responses."""
-    return np.asarray(np.linalg.cholesky(covariances * (1 + 1e-12 * np.eye(covariances.shape[-1]))))
+    """Lower Cholesky factors, on the first two axes: LAPACK is slow for many small matrices."""
+    factor = np.moveaxis(covariances, (-2, -1), (0, 1)).copy()
+    for j in range(len(factor)):
+        factor[j, j] *= 1 + 1e-12  # outweighs rounding between collinear responses
+        factor[j:, j] -= np.einsum("ik...,k...->i...", factor[j:, :j], factor[j, :j])
+        factor[j:, j] /= np.sqrt(factor[j, j])
+        factor[:j, j] = 0
+    return factor
 
 
 def _log_density(weights: Floats, means: Floats, covariances: Floats, y: Floats) -> Floats:
@@ -173,8 +179,8 @@ def _log_density(weights: Floats, means: Floats, covariances: Floats, y: Floats)
     covariances = np.broadcast_arrays(covariances, used[None, ..., None, None])[0]
     factor = _factor(covariances[:, used])
     peaks = np.log(weights[:, used] / n_draws, order="C") - q * LOG_2PI / 2
-    peaks -= np.log(factor.diagonal(axis1=2, axis2=3)).sum(axis=2)
-    factor, means = factor.transpose(2, 3, 0, 1).copy(), means[:, used].transpose(2, 0, 1).copy()
+    peaks -= np.log(factor[range(q), range(q)]).sum(axis=0)
+    means = means[:, used].transpose(2, 0, 1).copy()
     result = np.empty(y.shape[:2])
     step = max(1, CACHED_FLOATS // means.size)
     for start in range(0, y.shape[1], step):
@@ -215,4 +221,4 @@ def _sample(
     components = np.sum(bounds <= uniforms[..., None] * bounds[..., -1:], axis=2)
     chosen = np.arange(len(means))[:, None], draws, components
     factor = _factor(np.broadcast_to(covariances, (*means.shape, means.shape[3]))[chosen])
-    return means[chosen] + np.einsum("nsij,nsj->nsi", factor, normals)
+    return means[chosen] + np.einsum("ijns,nsj->nsi", factor, normals)

@@ -33,16 +33,22 @@ class VectorAtoms:
         *_, n_components, q, d = draws["coef"].shape
         self.coef = np.ascontiguousarray(draws["coef"].reshape(-1, q, d).transpose(1, 2, 0))
         covariance = draws["covariance"].reshape(1, -1, n_components, q, q)
-        self.covariance = np.where(covariance[..., :1, :1] > 0, covariance, np.eye(q))  # padding
+        covariance = np.where(covariance[..., :1, :1] > 0, covariance, np.eye(q))  # padding
+        # The matrices' axes are outermost in memory, since NumPy is slow on short inner lines.
+        self.covariance = covariance.transpose(3, 4, 0, 1, 2).copy().transpose(2, 3, 4, 0, 1)
 
     def __call__(self, features: Features) -> tuple[Floats, Floats]:
         shape = (len(features.values), *self.covariance.shape[1:])
         means = np.moveaxis(features.values @ self.coef, 0, -1).reshape(shape[:-1])
         if features.gaps is None:
             return means, self.covariance
-        variances = [features.gaps.variances(coef) for coef in self.coef]
-        spread = np.empty((*variances[0].shape, *shape[-2:]))
-        for i, j in zip(*np.tril_indices(len(self.coef)), strict=True):
-            of_sum = features.gaps.variances(self.coef[i] + self.coef[j])
-            spread[..., i, j] = spread[..., j, i] = (of_sum - variances[i] - variances[j]) / 2
-        return means, spread.reshape(shape) + self.covariance
+        q = len(self.coef)
+        spread = np.empty((q, q, len(means), self.coef.shape[2]))
+        for i in range(q):
+            spread[i, i] = features.gaps.variances(self.coef[i])
+            for j in range(i):
+                of_sum = features.gaps.variances(self.coef[i] + self.coef[j])
+                spread[i, j] = spread[j, i] = (of_sum - spread[i, i] - spread[j, j]) / 2
+        covariances = np.moveaxis(spread, (0, 1), (2, 3)).reshape(shape)
+        covariances += self.covariance
+        return means, covariances

@@ -45,6 +45,12 @@ def test_a_known_law_is_recovered_from_censored_and_missing_values(model, rng):
     assert_allclose(distribution.cov()[1], NOISE + np.outer(SLOPES[0], SLOPES[0]), rtol=0.25)
 
 
+def test_a_large_level_does_not_widen_unstandardised_noise(rng):
+    X, y = simulate(rng, 300)
+    model = LDDPRegressor(standardize=False, n_chains=1, n_warmup=100, thin=1, random_state=0)
+    assert_allclose(model.fit(X, y + 1e5).predict_distribution([[0, 0]]).cov()[0], NOISE, rtol=0.3)
+
+
 def test_density_samples_moments_and_marginals_agree(short, rng):
     X, y = simulate(rng, 200)
     short.fit(X, y)

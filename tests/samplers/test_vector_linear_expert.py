@@ -101,7 +101,9 @@ class TestDoublyCensoredWithSharedVariance(TestVectorLinearDDP):
         return DoublyCensoredRows(K, y, times, location, scale)
 
 
-def test_log_weights_integrate_out_missing_cells(variant, rng):
+@pytest.mark.parametrize("cache", [2**20, K * Q * Q])  # the latter holds two patterns
+def test_log_weights_integrate_out_missing_cells(cache, variant, rng, monkeypatch):
+    monkeypatch.setattr("bnpreg._samplers.experts.vector_linear.CACHE_FLOATS", cache)
     n = 150
     y, features = rng.normal(size=(n, Q)), rng.normal(size=(n, P))
     hidden = rng.random((n, P)) < 0.4

@@ -7,6 +7,7 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.blocked cimport Rows
 from bnpreg._samplers.experts.linear cimport LinearExpert
 from bnpreg._samplers.linalg cimport (
+    add_multiple,
     cholesky,
     dot,
     draw_inverse_wishart,
@@ -25,6 +26,21 @@ from bnpreg._samplers.vector_rows cimport VectorRows
 
 from bnpreg._samplers.sampler import aligned_zeros
 
+CACHE_FLOATS = 2**20
+
+
+cdef inline double log_density(const double* root, const double* errors,
+                               Py_ssize_t q) noexcept nogil:
+    """Of errors that lie TILE apart, given what `marginal_root` returns."""
+    cdef Py_ssize_t i, j
+    cdef double whitened, squares = 0
+    for i in range(q):
+        whitened = 0
+        for j in range(i + 1):
+            whitened += root[i * q + j] * errors[j * TILE]
+        squares += whitened * whitened
+    return root[q * q] - squares / 2
+
 
 cdef class VectorLinearExpert(LinearExpert):
     """y | k ~ N(B_k x, Σ_k) for q responses, on `VectorRows`:
@@ -42,9 +58,12 @@ cdef class VectorLinearExpert(LinearExpert):
     cdef double[:, :, ::1] root  # for each component, the lower R with Rᵀ R = Σ⁻¹
     cdef double[:, :, ::1] noise_precision, whitened  # Σ⁻¹ and R B
     cdef Scatter moments_of_rows  # of (x, y)
-    cdef double[:, ::1] squares, factor, loading, errors
+    cdef double[:, ::1] squares, factor, loading, errors, y
     cdef double[::1] x, z, error, score, scores, zeros
     cdef MultinormalLoops* normal_loops
+    # For each component, and each pattern of gaps by its last bits: see `marginal_root`.
+    cdef double[:, :, ::1] cache
+    cdef Py_ssize_t[:, ::1] cached  # the pattern that is there, or 0
 
     def __init__(self, n_components, features, Gaps gaps, prior):
         super().__init__(n_components, features, None, prior | {"variance_rate": 1.0})
@@ -73,8 +92,13 @@ cdef class VectorLinearExpert(LinearExpert):
         self.loading = np.zeros((q, p))
         self.x, self.z = np.zeros((2, p))
         self.error, self.score, self.zeros = np.zeros((3, q))
-        self.errors, self.scores = aligned_zeros((q, TILE)), aligned_zeros((TILE,))
+        self.errors, self.y = aligned_zeros((2, q, TILE))
+        self.scores = aligned_zeros((TILE,))
         self.normal_loops = multinormal_loops()
+        size = min(gaps.n_patterns if self.has_gaps else 1, CACHE_FLOATS // self.root.size + 1)
+        size = 1 << (size - 1).bit_length()
+        self.cache = np.empty((n_components, size, q * q + 1))
+        self.cached = np.zeros((n_components, size), np.intp)
 
     def draw(self, Rows rows, rng):
         """The atoms up to the last active one."""
@@ -97,6 +121,7 @@ cdef class VectorLinearExpert(LinearExpert):
         cdef Py_ssize_t slot, k, a, i, j
         for slot in range(rows.n_active):
             k = rows.active[slot]
+            self.cached[k, :] = 0
             square_lower(&self.root[k, 0, 0], &self.noise_precision[k, 0, 0], self.q)
             mirror(&self.noise_precision[k, 0, 0], self.q)
             for i in range(self.q):
@@ -164,8 +189,9 @@ cdef class VectorLinearExpert(LinearExpert):
                     sums[k, p + i, p + j] + dot(&self.x[0], &self.coef[k, j * p], p)
                     - dot(&sums[k, p + j, 0], &self.coef[k, i * p], p)
                 )
-            # Keeps Σ invertible, and clear of rounding, if responses are collinear or exact.
-            self.squares[i, i] += 1e-9 * sums[k, p + i, p + i]
+            # Keeps Σ clear of rounding if a response is exact, and invertible if two are collinear.
+            self.squares[i, i] = (1 + 1e-9) * max(self.squares[i, i], 0.0)
+            self.squares[i, i] += 1e-13 * sums[k, p + i, p + i]
 
     cdef void draw_covariance(self, Py_ssize_t k, double count, bitgen_t* rng) noexcept nogil:
         """Use up `squares`, and add the diagonal of the new Σ⁻¹ to `error`."""
@@ -188,31 +214,45 @@ cdef class VectorLinearExpert(LinearExpert):
 
     cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,
                               double* log_w) noexcept nogil:
-        cdef Py_ssize_t slot, k, i, j, filled = min(width, rows.n_rows - start)
-        cdef double peak
+        cdef Py_ssize_t gapped[TILE]
+        cdef Py_ssize_t slot, k, i, j, n_gapped = 0
+        for i in range(min(width, rows.n_rows - start)):
+            for j in range(self.q):
+                self.y[j, i] = (<VectorRows>rows).responses[start + i, j]
+            gapped[n_gapped] = i
+            n_gapped += self.has_gaps and self.gaps.pattern[start + i] != 0
         for slot in range(rows.n_active):
             k = rows.active[slot]
-            peak = log_diagonal(&self.root[k, 0, 0], self.q)
             for j in range(self.q):
                 self.loops.linear(&self.coef[k, j * self.p], 1, &self.features[0, start],
                                   self.features.shape[1], self.p, width, &self.errors[j, 0])
-                for i in range(filled):
-                    self.errors[j, i] -= (<VectorRows>rows).responses[start + i, j]
-            self.normal_loops.log_density(&self.root[k, 0, 0], &self.zeros[0], peak,
-                                          &self.errors[0, 0], self.q, width, &self.scores[0])
-            for i in range(filled if self.has_gaps else 0):
-                if self.gaps.pattern[start + i]:
-                    self.widen(k, self.gaps.pattern[start + i])
-                    for j in range(self.q):
-                        self.error[j] = self.errors[j, i]
-                        self.score[j] = dot(&self.root[k, j, 0], &self.error[0], j + 1)
-                    solve_lower(&self.factor[0, 0], &self.score[0], self.q)
-                    self.scores[i] = (
-                        peak - log_diagonal(&self.factor[0, 0], self.q)
-                        - dot(&self.score[0], &self.score[0], self.q) / 2
-                    )
-            for i in range(width):
-                log_w[slot * TILE + i] += self.scores[i]
+                add_multiple(&self.errors[j, 0], -1, &self.y[j, 0], width)
+            self.normal_loops.log_density(
+                &self.root[k, 0, 0], &self.zeros[0], log_diagonal(&self.root[k, 0, 0], self.q),
+                &self.errors[0, 0], self.q, width, &self.scores[0],
+            )
+            for i in range(n_gapped):
+                self.scores[gapped[i]] = log_density(
+                    self.marginal_root(k, self.gaps.pattern[start + gapped[i]]),
+                    &self.errors[0, gapped[i]], self.q,
+                )
+            add_multiple(log_w + slot * TILE, 1, &self.scores[0], width)
+
+    cdef inline const double* marginal_root(self, Py_ssize_t k, Py_ssize_t pattern) noexcept nogil:
+        """R as it is with a pattern's cells integrated out, followed by its log determinant."""
+        cdef Py_ssize_t i, j, q = self.q, line = pattern & (self.cached.shape[1] - 1)
+        cdef double* root = &self.cache[k, line, 0]
+        if self.cached[k, line] != pattern:
+            self.cached[k, line] = pattern
+            self.widen(k, pattern)
+            for j in range(q):
+                for i in range(q):
+                    self.score[i] = self.root[k, i, j]
+                solve_lower(&self.factor[0, 0], &self.score[0], q)
+                for i in range(q):
+                    root[i * q + j] = self.score[i]
+            root[q * q] = log_diagonal(root, q)
+        return root
 
     cdef Py_ssize_t widen(self, Py_ssize_t k, Py_ssize_t pattern) noexcept nogil:
         """Whitened errors are W z plus unit noise, for the m standard normals z behind a gap.
