@@ -8,7 +8,7 @@ from bnpreg._samplers.blocked import Block, BlockedSampler, Rows
 from bnpreg._typing import Floats, Ints
 
 class FeatureGate(Block):
-    def __init__(self, features: Floats) -> None: ...
+    def __init__(self, rows: Rows, features: Floats) -> None: ...
 
 class CompletingSampler(BlockedSampler):
     def __init__(
@@ -19,5 +19,6 @@ class CompletingSampler(BlockedSampler):
         table: Floats,
         incomplete: Ints,
         candidates: NDArray[Any],
+        positions: Ints | slice = ...,
     ) -> None: ...
     def log_densities(self) -> Floats: ...

@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from bnpreg._samplers.blocked import as_columns
 from bnpreg._samplers.missing import Gaps
-from bnpreg._typing import Arrays, Floats, Ints, Plain
+from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._linear_atoms import Atoms
 from bnpreg.regression._linear_features import Features, add_smooth, expand
 from bnpreg.regression._working_model import fill, perturbations
@@ -37,16 +36,18 @@ class Completions:
     candidates: NDArray[np.float32]
     gaps: Gaps | None
 
-    def chain_table(self) -> Floats:
-        """A copy in the blocks' layout, since each chain writes its own completions."""
-        return as_columns(self.table)
 
+def complete_training(
+    design: Plain, X: Floats, gate: Callable[[Floats], Floats] | Floats
+) -> Completions:
+    """Lay out the rows and their completions.
 
-def complete_training(design: Plain, X: Floats, gate: Callable[[Floats], Floats]) -> Completions:
-    """Lay out the rows and their completions; `gate` maps linear terms to the gate's features."""
+    `gate` maps linear terms to the gate's features, or is those features if they are fixed.
+    """
 
     def row_features(values: Floats) -> Floats:
-        return np.hstack([atom_features(design, values).values, gate(values)])
+        terms = atom_features(design, values).values
+        return np.hstack([terms, gate(values)]) if callable(gate) else terms
 
     model, A = design["encoding"]["working_model"], expand(design["encoding"], X)
     filled = fill(model, A)
@@ -63,7 +64,9 @@ def complete_training(design: Plain, X: Floats, gate: Callable[[Floats], Floats]
         values = filled[rows, None] + perturbations(model, A[rows], _noise(count, A.shape[1], rng))
         flat = row_features(values.reshape(-1, A.shape[1]))
         candidates[start : start + step] = flat.reshape(len(rows), count, d)
-    return Completions(table, incomplete, candidates, remaining_gaps(design, A))
+    if not callable(gate):
+        table = np.hstack([table, gate])
+    return Completions(table, incomplete, candidates, _remaining_gaps(design, A))
 
 
 def atom_features(design: Plain, values: Floats) -> Features:
@@ -71,43 +74,67 @@ def atom_features(design: Plain, values: Floats) -> Features:
     return add_smooth(design["smooth"], Features(values[:, : design["n_linear"]]))
 
 
-class CompletingPredictor:
-    """Mixture components of new rows; an incomplete one has its own completion in each draw.
+class CompletedAtoms:
+    """The atoms of all draws at new rows; an incomplete row has its own completion in each draw.
 
-    `weights` maps linear terms of shape (rows, 1 or draws, terms) to the components' weights.
+    Methods take linear terms `A`, with NaN where a cell is missing.
     """
 
-    def __init__(self, design: Plain, draws: Arrays, weights: Callable[[Floats], Floats]) -> None:
-        self.design, self.weights, self.atoms = design, weights, Atoms(draws)
+    def __init__(self, design: Plain, draws: Arrays) -> None:
+        self.design, self.atoms = design, Atoms(draws)
         self.coef = draws["coef"].reshape(-1, *draws["coef"].shape[2:])
         n_terms = len(design["encoding"]["source"])
         self.noise = _noise(len(self.coef), n_terms, np.random.default_rng(0))
 
-    def __call__(self, X: Floats) -> tuple[Floats, Floats, Floats]:
+    def __call__(self, A: Floats) -> tuple[Floats, Floats]:
+        return self.means(self.complete(A)), self.variances(A)
+
+    def complete(self, A: Floats) -> Floats:
+        """Linear terms of shape (rows, draws, terms), with one draw if no cell is missing."""
+        if not np.isnan(A).any():
+            return A[:, None]
+        model = self.design["encoding"]["working_model"]
+        return fill(model, A)[:, None] + perturbations(model, A, self.noise)
+
+    def means(self, completed: Floats) -> Floats:
+        terms = atom_features(self.design, completed.reshape(-1, completed.shape[2])).values
+        return inner(terms.reshape(*completed.shape[:2], -1), self.coef)
+
+    def variances(self, A: Floats) -> Floats:
+        if gaps := _remaining_gaps(self.design, A):
+            spread = gaps.variances(self.atoms.coef).reshape(len(A), *self.coef.shape[:2])
+            return self.atoms.variance + spread
+        return self.atoms.variance
+
+
+class CompletingPredictor:
+    """Mixture components of new rows. `weights` takes what `CompletedAtoms.complete` gives."""
+
+    def __init__(self, design: Plain, draws: Arrays, weights: Callable[[Floats], Floats]) -> None:
+        self.design, self.weights, self.atoms = design, weights, CompletedAtoms(design, draws)
+
+    def __call__(self, X: Floats) -> Components:
         A = expand(self.design["encoding"], X)
         incomplete = np.isnan(A).any(axis=1)
-        if not incomplete.any():
-            return self._complete(A)
-        parts = np.empty((3, len(A), *self.coef.shape[:2]))
-        for rows, predict in (~incomplete, self._complete), (incomplete, self._incomplete):
-            if rows.any():
-                for part, values in zip(parts, predict(A[rows]), strict=True):
-                    part[rows] = values
-        return parts[0], parts[1], parts[2]
+        if incomplete.all() or not incomplete.any():
+            return self._predict(A)
+        weights, means, sds = np.empty((3, len(A), *self.atoms.coef.shape[:2]))
+        for rows in incomplete, ~incomplete:
+            weights[rows], means[rows], sds[rows] = self._predict(A[rows])
+        return weights, means, sds
 
-    def _complete(self, A: Floats) -> tuple[Floats, Floats, Floats]:
-        return self.weights(A[:, None]), *self.atoms(atom_features(self.design, A))
+    def _predict(self, A: Floats) -> Components:
+        completed = self.atoms.complete(A)
+        sds = np.sqrt(self.atoms.variances(A))
+        return self.weights(completed), self.atoms.means(completed), sds
 
-    def _incomplete(self, A: Floats) -> tuple[Floats, Floats, Floats]:
-        model = self.design["encoding"]["working_model"]
-        values = fill(model, A)[:, None] + perturbations(model, A, self.noise)
-        terms = atom_features(self.design, values.reshape(-1, A.shape[1])).values
-        terms = terms.reshape(*values.shape[:2], -1)
-        means = (terms.swapaxes(0, 1) @ self.coef.swapaxes(1, 2)).swapaxes(0, 1)
-        variances = self.atoms.variance
-        if gaps := remaining_gaps(self.design, A):
-            variances = variances + gaps.variances(self.atoms.coef).reshape(means.shape)
-        return self.weights(values), means, np.sqrt(variances)
+
+def inner(features: Floats, coef: Floats) -> Floats:
+    """Products of features (rows, 1 or draws, d) with coefficients (draws, components, d)."""
+    if features.shape[1] == 1:
+        flat = features[:, 0] @ coef.reshape(-1, coef.shape[2]).T
+        return flat.reshape(len(features), *coef.shape[:2])
+    return (features.swapaxes(0, 1) @ coef.swapaxes(1, 2)).swapaxes(0, 1)
 
 
 def _noise(count: int, d: int, rng: np.random.Generator) -> Floats:
@@ -117,7 +144,7 @@ def _noise(count: int, d: int, rng: np.random.Generator) -> Floats:
     return rng.permuted(np.tile(levels[:, None], d), axis=0)
 
 
-def remaining_gaps(design: Plain, A: Floats) -> Gaps | None:
+def _remaining_gaps(design: Plain, A: Floats) -> Gaps | None:
     """The spread of the atoms' missing terms around a completion."""
     model, d = design["encoding"]["working_model"], design["n_linear"]
     missing = np.isnan(A[:, :d])

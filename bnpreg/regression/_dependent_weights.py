@@ -16,18 +16,18 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from bnpreg._inputs import Training
 from bnpreg._inputs.table import select_columns
-from bnpreg._samplers.blocked import Block, Rows
+from bnpreg._samplers.blocked import Block, Rows, as_columns
 from bnpreg._samplers.completions import CompletingSampler
 from bnpreg._samplers.experts.linear import LinearExpert
 from bnpreg._samplers.experts.selecting import SelectingExpert
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Floats, Ints, Plain
 from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._completions import Completions, atom_features
+from bnpreg.regression._completions import Completions, atom_features, complete_training
 from bnpreg.regression._first_labels import first_labels
 from bnpreg.regression._gate_features import learn_coordinates
 from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
-from bnpreg.regression._linear_features import features, learn_encoding, learn_smooth
+from bnpreg.regression._linear_features import expand, features, learn_encoding, learn_smooth
 from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
 
 PILOT_SWEEPS, PILOT_ROWS = 100, 4000
@@ -161,24 +161,34 @@ class Occupancy(Block):
 def sampler_builder(
     design: Plain,
     data: Training,
-    completions: Completions,
     make_gate: Callable[[Rows, Floats], Block],
+    gate_features: Callable[[Floats], Floats] | Floats,
     driver: type[CompletingSampler] = CompletingSampler,
     n_groups: int = 1,
 ) -> Callable[[int], Sampler]:
     """From chain number to sampler. `make_gate` takes the rows and the gate's features.
 
+    Those are a function of the completed linear terms, or an array if they need no completing.
     With several groups of components, chains start in the first component of some of them.
     """
-    layout, values = design["coordinates"], features(design["encoding"], data.X).values
-    labels, size = (
-        first_labels(layout, values, design["n_linear"], data.y),
-        design["max_components"],
+    complete = ~np.isnan(expand(design["encoding"], data.X)).any(axis=1)
+    order = complete.argsort(kind="stable")
+    data, size = data.take(order), design["max_components"]
+    completions = complete_training(
+        design, data.X, gate_features if callable(gate_features) else gate_features[order]
     )
+    values = features(design["encoding"], data.X).values
+    labels = first_labels(design["coordinates"], values, design["n_linear"], data.y)
     most, stride = (size // 2, 1) if n_groups == 1 else (min(n_groups, 16), size)
-    start = partial(_start, labels, most, stride)
     make_rows = partial(Rows, n_groups * size, data.y, data.lower, data.upper)
-    return partial(_sampler, design, completions, make_rows, make_gate, driver, start)
+    make_driver = partial(
+        driver,
+        start=partial(_start, labels, most, stride),
+        incomplete=completions.incomplete,
+        candidates=completions.candidates,
+        positions=order.argsort(),
+    )
+    return partial(_sampler, design, completions, make_rows, make_gate, make_driver)
 
 
 def _start(
@@ -195,16 +205,15 @@ def _sampler(
     completions: Completions,
     make_rows: Callable[[], Rows],
     make_gate: Callable[[Rows, Floats], Block],
-    driver: type[CompletingSampler],
-    start: Callable[[np.random.Generator], Ints],
+    make_driver: Callable[..., Sampler],
     chain: int,
 ) -> Sampler:
-    rows, table, d = make_rows(), completions.chain_table(), len(design["atoms"]["mean"])
+    # Each chain writes its own completions into its copy of the table.
+    rows, table, d = make_rows(), as_columns(completions.table), len(design["atoms"]["mean"])
     arguments = rows.n_components, table[:d], completions.gaps, design["atoms"]
     expert = (
         SelectingExpert(*arguments, INCLUSION_PRIOR)
         if design["selects"]
         else LinearExpert(*arguments)
     )
-    blocks = [make_gate(rows, table[d:]), expert, Occupancy()]
-    return driver(rows, blocks, start, table, completions.incomplete, completions.candidates)
+    return make_driver(rows, [make_gate(rows, table[d:]), expert, Occupancy()], table=table)

@@ -1,18 +1,20 @@
 """The enriched model's mixtures for new rows, whose missing cells follow each cluster's kernels."""
 
+from functools import reduce
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
-from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
+from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.regression._completions import (
     BETWEEN,
     CHUNK_CELLS,
-    CompletingPredictor,
+    CompletedAtoms,
     atom_features,
-    remaining_gaps,
+    inner,
 )
 from bnpreg.regression._linear_features import expand
-from bnpreg.regression._working_model import fill, perturbations
 
 
 def kernel_statistics(kernels: Plain, X: Floats) -> Floats:
@@ -26,99 +28,114 @@ def kernel_statistics(kernels: Plain, X: Floats) -> Floats:
 class EnrichedPredictor:
     """One normal for each cluster, with the mean and variance that its subclusters give y.
 
-    Only a column that has no kernel is completed from the working model.
+    Only a column that has no kernel is completed from the working model. Arrays over kernels have
+    axes (subcluster, draw × cluster), so that sums over subclusters add long lines.
     """
 
     def __init__(self, design: Plain, draws: Arrays) -> None:
         self.design, self.kernels = design, design["kernels"]
+        self.atoms = CompletedAtoms(design, draws)
         log_weights = draws["log_weights"].swapaxes(2, 3) + draws["covariate_log_weights"]
-        self.log_weights = log_weights.reshape(-1, *log_weights.shape[2:])
-        self.coef = draws["kernel_coef"].reshape(*self.log_weights.shape, -1)
-        self.completing = CompletingPredictor(design, draws, _unit_weights)
+        self.log_weights = log_weights.reshape(-1, log_weights.shape[3]).T.copy()
+        self.coef = draws["kernel_coef"].reshape(*self.log_weights.T.shape, -1).transpose(1, 2, 0)
         self.source = design["encoding"]["source"][: design["n_linear"]]
         self.has_kernel = np.isin(self.source, design["coordinates"]["source"])
+        self.effects: dict[int, Floats] = {}
 
     def __call__(self, X: Floats) -> Components:
-        weights, means, sds = np.empty((3, len(X), *self.log_weights.shape[:2]))
-        missing = np.isnan(X[:, self.source]) & self.has_kernel
-        gapped, terms = missing.sum(axis=1) > 0, np.flatnonzero(missing.any(axis=0))
-        if not gapped.all():
-            _, means[~gapped], sds[~gapped] = self.completing(X[~gapped])
-        moments = self._moments(terms)
-        statistics = kernel_statistics(self.kernels, X)
-        coef = self.coef.reshape(self.log_weights.size, -1)
-        width = max(self.log_weights.shape[2], self.completing.coef.shape[2] * gapped.any())
-        step = max(1, CHUNK_CELLS // (weights[0].size * width))
+        weights, means, variances = np.empty((3, len(X), *self.atoms.coef.shape[:2]))
+        step = max(1, CHUNK_CELLS // self.log_weights.size)
         for start in range(0, len(X), step):
-            rows = np.arange(start, min(start + step, len(X)))
-            joint = (statistics[rows] @ coef.T).reshape(-1, *self.log_weights.shape)
-            joint += self.log_weights
-            weights[rows] = softmax(joint, axis=(2, 3)).sum(axis=3)
-            if len(some := rows[gapped[rows]]):
-                shares = softmax(joint[gapped[rows]], axis=3)
-                means[some], sds[some] = self._atoms(X[some], shares, terms, moments)
-        return weights, means, sds
+            rows = slice(start, start + step)
+            weights[rows], means[rows], variances[rows] = self._predict(X[rows])
+        return weights, means, np.sqrt(variances)
 
-    def _moments(self, terms: Ints) -> Floats:
-        """Each term's mean, variance and part in the variance of y: (3, *kernels, terms)."""
-        kernels, n_numeric = self.kernels, len(self.kernels["numeric"])
-        means, variances, parts = moments = np.empty((3, *self.log_weights.shape, len(terms)))
-        slopes = self.completing.coef[:, :, None, terms]
-        for j in np.unique(self.source[terms]):
-            own = self.source[terms] == j
-            if j in kernels["numeric"]:
-                at = np.argmax(kernels["numeric"] == j)
-                variance, scale = -0.5 / self.coef[..., [3 * at + 2]], kernels["scale"][at]
-                mean = variance * self.coef[..., [3 * at + 1]]
-                means[..., own] = kernels["location"][at] + scale * mean
-                variances[..., own] = scale**2 * variance
-                parts[..., own] = variances[..., own] * slopes[..., own] ** 2
-                continue
-            owners = np.repeat(kernels["categorical"], kernels["n_levels"])
-            chances = np.exp(self.coef[..., 3 * n_numeric + np.flatnonzero(owners == j)])
-            levels = np.zeros((chances.shape[-1], len(self.design["encoding"]["n_levels"])))
-            levels[:, j] = np.arange(len(levels))
-            values = expand(self.design["encoding"], levels)[:, terms[own]]
-            means[..., own] = chances @ values
-            variances[..., own] = chances @ values**2 - means[..., own] ** 2
-            spread = _variance(chances, slopes[..., own] @ values.T)
-            parts[..., own] = spread[..., None] / own.sum()
-        return moments
+    def _predict(self, X: Floats) -> tuple[Floats, Floats, Floats]:
+        shape = len(X), *self.atoms.coef.shape[:2]
+        joint = kernel_statistics(self.kernels, X) @ self.coef
+        joint += self.log_weights[:, None]
+        top = joint.max(axis=0)
+        joint -= top
+        # The exponential is several times as fast in single precision, unless it underflows.
+        shares = np.exp(joint.clip(-60, 0, out=joint), dtype=np.float32)
+        totals = shares.sum(axis=0)
+        weights = softmax((top + np.log(totals)).reshape(shape), axis=2)
 
-    def _atoms(
-        self, X: Floats, shares: Floats, terms: Ints, moments: Floats
-    ) -> tuple[Floats, Floats]:
-        """Means and sds, given each subcluster's share of its cluster for these rows."""
-        design, completing = self.design, self.completing
-        model, A = design["encoding"]["working_model"], expand(design["encoding"], X)
-        missing = np.isnan(A[:, terms])
-        completed = fill(model, A)[:, None] + perturbations(model, A, completing.noise)
-        values = np.repeat(completed[:, :, None, : design["n_linear"]], shares.shape[2], axis=2)
+        A = expand(self.design["encoding"], X)
+        means, variances = np.empty((2, *shape))
+        missing = np.isnan(X[:, self.source]) & self.has_kernel
+        if (plain := ~missing.any(axis=1)).any():
+            means[plain], variances[plain] = self.atoms(A[plain])
+        if len(gapped := np.flatnonzero(~plain)):
+            for i, values in zip(gapped, self.atoms.complete(A[gapped]), strict=True):
+                means[i], variances[i] = self._average(values, missing[i], shares[:, i] / totals[i])
+            A[:, : len(self.source)][missing] = 0
+            variances[gapped] += self.atoms.variances(A[gapped])
+        return weights, means, variances
 
-        def average(by_kernel: Floats) -> Floats:
-            return (shares.transpose(1, 2, 0, 3) @ by_kernel).transpose(2, 0, 1, 3)
+    def _average(
+        self, values: Floats, missing: NDArray[np.bool_], shares: NDArray[np.float32]
+    ) -> Floats:
+        """One row's means, and the variances that its `missing` terms add to the atoms'.
 
-        cells = average(moments[0])
-        effects = moments[0] * completing.coef[:, :, None, terms]
-        spread = _variance(shares, np.tensordot(missing, effects, (1, 3)))
-        spread += np.einsum("rskt,rt->rsk", average(moments[2]), missing)
-        if design["smooth"] is not None:  # a curve needs completions, not only their mean
-            variances = average(moments[1] + moments[0] ** 2) - cells**2
-            cells += np.sqrt(variances.clip(0)) * completing.noise[:, None, terms]
-            spread *= 1 - BETWEEN
-        values[..., terms] = np.where(missing[:, None, None], cells, values[..., terms])
-        features = atom_features(design, values.reshape(-1, values.shape[3])).values
-        means = np.einsum("rskt,skt->rsk", features.reshape(*spread.shape, -1), completing.coef)
-        A[:, terms] = 0
-        if gaps := remaining_gaps(design, A):
-            spread += gaps.variances(completing.atoms.coef).reshape(spread.shape)
-        return means, np.sqrt(completing.atoms.variance + spread)
+        `values` are its linear terms in each draw, and `shares` each subcluster's of its cluster.
+        """
+        coef, values = self.atoms.coef, values[:, : len(self.source)]
+        columns = sorted(set(self.source[missing].tolist()))
+        effects, within = reduce(np.add, map(self._effect, columns))
+        shift = np.einsum("sk,sk->k", shares, effects)
+        spread = np.einsum("sk,sk->k", shares, (effects - shift) ** 2 + within)
+        shift, spread = shift.reshape(coef.shape[:2]), spread.reshape(coef.shape[:2])
+        if self.design["smooth"] is None:
+            return np.stack([shift + inner((values * ~missing)[None], coef)[0], spread])
 
+        # A curve needs completions, not only their mean.
+        values = values[:, None].repeat(coef.shape[1], axis=1)
+        for j in columns:
+            terms = np.flatnonzero(self.source == j)
+            first, second = np.einsum("sk,mskt->mkt", shares, self._moments(j))
+            sds = np.sqrt((second - first**2).clip(0)).reshape(*spread.shape, -1)
+            values[..., terms] = first.reshape(sds.shape) + sds * self.atoms.noise[:, None, terms]
+        features = atom_features(self.design, values.reshape(spread.size, -1)).values
+        means = np.einsum("dkt,dkt->dk", features.reshape(coef.shape), coef)
+        return np.stack([means, (1 - BETWEEN) * spread])
 
-def _variance(chances: Floats, values: Floats) -> Floats:
-    deviations = values - np.sum(chances * values, axis=-1, keepdims=True)
-    return np.sum(chances * deviations**2, axis=-1)
+    def _effect(self, j: int) -> Floats:
+        """The mean and variance, under each kernel, of column j's linear part in y."""
+        if j not in self.effects:
+            slopes = self.atoms.coef[..., np.flatnonzero(self.source == j)]
+            slopes = slopes.reshape(-1, slopes.shape[2])
+            if j in self.kernels["numeric"]:
+                mean, variance = self._normal(j)
+                self.effects[j] = np.stack([mean * slopes.T, variance * slopes.T**2])
+            else:
+                chances, levels = self._categorical(j)
+                by_level = levels @ slopes.T
+                mean = np.sum(chances * by_level, axis=1)
+                variance = np.sum(chances * (by_level - mean[:, None]) ** 2, axis=1)
+                self.effects[j] = np.stack([mean, variance])
+        return self.effects[j]
 
+    def _moments(self, j: int) -> Floats:
+        """The means of column j's terms under each kernel, and those of their squares."""
+        if j in self.kernels["numeric"]:
+            mean, variance = self._normal(j)
+            return np.stack([mean, mean**2 + variance])[..., None]
+        chances, levels = self._categorical(j)
+        return np.stack([chances.mT @ levels, chances.mT @ levels**2])
 
-def _unit_weights(values: Floats) -> Floats:
-    return np.ones((1, 1, 1))
+    def _normal(self, j: int) -> tuple[Floats, Floats]:
+        """The kernels' means and variances for a numeric column."""
+        at = np.argmax(self.kernels["numeric"] == j)
+        variance, scale = -0.5 / self.coef[:, 3 * at + 2], self.kernels["scale"][at]
+        mean = self.kernels["location"][at] + scale * variance * self.coef[:, 3 * at + 1]
+        return mean, scale**2 * variance
+
+    def _categorical(self, j: int) -> tuple[Floats, Floats]:
+        """The kernels' chances of each level, on a middle axis, and each level's terms."""
+        kernels, encoding = self.kernels, self.design["encoding"]
+        owners = np.repeat(kernels["categorical"], kernels["n_levels"])
+        chances = np.exp(self.coef[:, 3 * len(kernels["numeric"]) + np.flatnonzero(owners == j)])
+        rows = np.zeros((chances.shape[1], len(encoding["n_levels"])))
+        rows[:, j] = np.arange(len(rows))
+        return chances, expand(encoding, rows)[:, np.flatnonzero(self.source == j)]

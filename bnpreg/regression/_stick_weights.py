@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, log_ndtr, ndtr, softmax
 
 from bnpreg._typing import Arrays, Floats, Ints, Plain
+from bnpreg.regression._completions import inner
 from bnpreg.regression._gate_features import gate_features
 
 
@@ -23,14 +24,6 @@ def weight_function(kind: str, layout: Plain, draws: Arrays) -> Callable[[Floats
 def _weigh(weights: Callable[[Floats], Floats], layout: Plain, values: Floats) -> Floats:
     features = gate_features(layout, values.reshape(-1, values.shape[2]))
     return weights(features.reshape(*values.shape[:2], -1))
-
-
-def inner(features: Floats, coef: Floats) -> Floats:
-    """Products with coefficients of shape (draws, components, d)."""
-    if features.shape[1] == 1:
-        flat = features[:, 0] @ coef.reshape(-1, coef.shape[2]).T
-        return flat.reshape(len(features), *coef.shape[:2])
-    return (features.swapaxes(0, 1) @ coef.swapaxes(1, 2)).swapaxes(0, 1)
 
 
 def logit_weights(draws: Arrays, features: Floats) -> Floats:

@@ -8,11 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bnpreg._inputs import Training
-from bnpreg._samplers.blocked import Block, Rows, as_columns
+from bnpreg._samplers.blocked import Block, Rows
 from bnpreg._samplers.gates.enriched import EnrichedGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._completions import complete_training
 from bnpreg.regression._dependent_weights import (
     TRUNCATION_CONSTRAINTS,
     DependentWeightsRegressor,
@@ -116,9 +115,8 @@ class EnrichedDPRegressor(DependentWeightsRegressor):
 
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-        statistics = as_columns(kernel_statistics(design["kernels"], data.X))
-        completions = complete_training(design, data.X, lambda values: values[:, :0])
-        return sampler_builder(design, data, completions, partial(_gate, design, statistics))
+        statistics = kernel_statistics(design["kernels"], data.X)
+        return sampler_builder(design, data, partial(_gate, design), statistics)
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
@@ -131,7 +129,7 @@ class EnrichedDPRegressor(DependentWeightsRegressor):
         return shares | {"max_subclusters": float(last / draws["counts"].sum())}
 
 
-def _gate(design: Plain, statistics: Floats, rows: Rows, _: Floats) -> Block:
+def _gate(design: Plain, rows: Rows, statistics: Floats) -> Block:
     kernels = design["kernels"]
     shape = len(kernels["numeric"]), kernels["n_levels"], design["max_subclusters"]
     masses = design["concentration"], design["covariate_concentration"]

@@ -19,7 +19,7 @@ from bnpreg._samplers.gates.sticks import StickSampler
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.regression import _stick_weights
-from bnpreg.regression._completions import CompletingPredictor, complete_training
+from bnpreg.regression._completions import CompletingPredictor
 from bnpreg.regression._dependent_weights import (
     INCLUSION_PRIOR,
     DependentWeightsRegressor,
@@ -29,6 +29,7 @@ from bnpreg.regression._gate_features import gate_features, learn_coordinates, l
 from bnpreg.regression._priors import AUTO, POSITIVE, is_auto
 from bnpreg.regression._radial_basis import basis_sources
 
+N_STARTS, START_SWEEPS = 4, 30
 MASS = "concentration", "concentration_prior"
 LINK = "predictor", "stick_scale", "variable_selection"
 # For each kind of weights, the parameters that it reads.
@@ -174,9 +175,10 @@ class StickBreakingRegressor(DependentWeightsRegressor):
 
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-        completions = complete_training(design, data.X, partial(gate_features, design["gate"]))
-        driver = CompletingSampler if design["weights"] == "order" else StickSampler
-        return sampler_builder(design, data, completions, partial(_gate, design), driver)
+        features = partial(gate_features, design["gate"])
+        drivers = {"order": CompletingSampler, "geometric": BestStartSampler}
+        driver = drivers.get(design["weights"], StickSampler)
+        return sampler_builder(design, data, partial(_gate, design), features, driver)
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
@@ -186,6 +188,23 @@ class StickBreakingRegressor(DependentWeightsRegressor):
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:
         summary = super()._summarize(design, draws)
         return summary | _inclusion(design, draws) if design["selects"] else summary
+
+
+class BestStartSampler(StickSampler):
+    """Starts from the best of a few short runs.
+
+    Geometric weights fall in one order at every x. Which regression comes first is settled in the
+    first sweeps, and a chain seldom leaves a poor choice.
+    """
+
+    def initialize(self, rng: np.random.Generator) -> None:
+        blank, trials = self.get_state(), []
+        for _ in range(N_STARTS):
+            self.set_state(blank)
+            super().initialize(rng)
+            self.run(rng, 0, START_SWEEPS, 2 * START_SWEEPS)
+            trials.append((self.log_densities().sum(), self.get_state()))
+        self.set_state(max(trials, key=lambda trial: trial[0])[1])
 
 
 def _gate(design: Plain, rows: Rows, features: Floats) -> Block:

@@ -14,13 +14,13 @@ from bnpreg._samplers.blocked import Block, Rows
 from bnpreg._samplers.gates.weighted import WeightedGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._completions import CompletingPredictor, complete_training
+from bnpreg.regression._completions import CompletingPredictor
 from bnpreg.regression._dependent_weights import DependentWeightsRegressor, sampler_builder
 from bnpreg.regression._gate_features import gate_features
 from bnpreg.regression._priors import POSITIVE
 from bnpreg.regression._stick_weights import weight_function
 
-MAX_BASES = 300  # a sweep costs their square
+MAX_BASES = 300  # each adds a process, whose atoms every draw stores
 MAX_SITES = 2000  # rows at which a base may sit
 
 
@@ -115,9 +115,8 @@ class WeightedMixtureRegressor(DependentWeightsRegressor):
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
         coordinates = partial(gate_features, design["coordinates"])
-        completions = complete_training(design, data.X, coordinates)
         return sampler_builder(
-            design, data, completions, partial(_gate, design), n_groups=design["n_bases"]
+            design, data, partial(_gate, design), coordinates, n_groups=design["n_bases"]
         )
 
     @staticmethod

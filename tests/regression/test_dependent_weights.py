@@ -100,6 +100,23 @@ def test_weights_that_vary_are_recovered(name, rng):
     assert distribution.logpdf(y_new).mean() > fixed.logpdf(y_new).mean() + 0.1
 
 
+@pytest.mark.slow
+def test_geometric_chains_seldom_start_in_a_poor_order(rng):
+    """From a single start, about a third of them score 0.2 or more below the rest."""
+    (X, y), (X_new, y_new) = switching(rng, 400), switching(rng, 100)
+    model = StickBreakingRegressor(weights="geometric", max_components=28, **RUN)
+    draws = model.set_params(n_chains=40, n_draws=10).fit(X, y).predict_distribution(X_new).draws
+    scores = np.log(draws.pdf(y_new).reshape(40, 10, -1).mean(axis=1)).mean(axis=1)
+    assert np.sum(scores < scores.max() - 0.18) <= 5
+
+
+def test_labels_keep_the_order_of_the_rows_when_cells_are_missing(rng):
+    X, y = switching(rng, 300)
+    X[rng.random(300) < 0.3, 2] = np.nan
+    labels = StickBreakingRegressor(**RUN).fit(X, y).label_draws_.reshape(-1, 300)[-1]
+    assert not set(labels[y > 0.5]) & set(labels[y < -0.5])
+
+
 def test_constant_atoms_cover_when_a_column_is_masked(rng):
     X = rng.uniform(-1, 1, (700, 2))
     y = 3 * np.sign(X[:, 0]) + 0.3 * rng.normal(size=700)

@@ -254,16 +254,16 @@ class TestOrder(GateBattery):
 
 
 class TestWeighted(GateBattery):
-    kind, driver = "weighted", CompletingSampler
+    kind, driver, n_bases = "weighted", CompletingSampler, 2
     sites = np.array([[-1.0, 0], [0.5, 1], [2, -1]])
 
     def draw_gate(self, rng):
         mass = draw_mass(rng)
         return {
             "concentration": mass,
-            "log_weights": draw_log_weights(rng, mass, 2, K // 2),
-            "anchors": rng.integers(len(self.sites), size=2),
-            "log_heights": np.log(rng.gamma(0.8, size=2)),
+            "log_weights": draw_log_weights(rng, mass, self.n_bases, K // self.n_bases),
+            "anchors": rng.integers(len(self.sites), size=self.n_bases),
+            "log_heights": np.log(rng.gamma(0.8, size=self.n_bases)),
             "log_precisions": rng.normal(-1, 0.7, 2),
         }
 
@@ -273,8 +273,12 @@ class TestWeighted(GateBattery):
         return (shares[:, None] / shares.sum() * np.exp(state["log_weights"])).ravel()
 
     def make_gate(self, rows, features, wrong):
-        bases = self.sites, 2, 3.0 if wrong else 0.8
+        bases = self.sites, self.n_bases, 3.0 if wrong else 0.8
         return WeightedGate(rows, features, *bases, (-1, 0.7), None, MASS_PRIOR)
+
+
+class TestWeightedWithBasesOnBothSides(TestWeighted):
+    n_bases, frozen = K, ("log_weights",)
 
 
 class TestEnriched(SamplerBattery):

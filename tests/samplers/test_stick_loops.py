@@ -41,3 +41,10 @@ def test_information(n, variant, rng):
     gradient, gram = loops.load("sticks").evaluate_information(columns, score)
     assert_allclose(gradient, columns @ score)
     assert_allclose(gram, np.tril((columns * score**2) @ columns.T))
+
+
+@pytest.mark.parametrize("n", [1, 31, 64, 50_003])
+def test_log_product_neither_overflows_nor_underflows(n, variant, rng):
+    for values in np.exp(rng.uniform([[-400], [-1], [200]], [[-300], [1], [230]], (3, n))):
+        found = loops.load("sticks").evaluate_log_product(values)
+        assert_allclose(found, np.log(values).sum(), rtol=1e-11)

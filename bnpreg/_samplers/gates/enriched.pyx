@@ -38,7 +38,7 @@ cdef class EnrichedGate(FeatureGate):
     def __init__(self, Rows rows, features, n_numeric, n_levels, n_subclusters, kernel_prior,
                  mass, covariate_mass):
         shape = rows.n_components, n_subclusters, len(features)
-        super().__init__(features)
+        super().__init__(rows, features)
         self.n_numeric, self.n_levels = n_numeric, n_levels
         self.kernel_prior = read_kernel_prior(kernel_prior)
         self.outer = NestedWeights(self, "", 1, shape[0], *mass)

@@ -6,10 +6,11 @@ from libc.math cimport exp, expm1, sqrt
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
+from bnpreg._samplers.gates.mass cimport Mass
 from bnpreg._samplers.gates.sticks cimport Sticks
 from bnpreg._samplers.loops.sticks cimport BALL, BELL, Shape
 from bnpreg._samplers.metropolis cimport accept, normal_log_ratio, step_size
-from bnpreg._samplers.variates cimport exponential, gamma, normal, random_index
+from bnpreg._samplers.variates cimport exponential, normal, random_index
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -30,9 +31,9 @@ cdef class KernelSticks(Sticks):
     """
 
     cdef Shape shape
-    cdef double reach, spread, typical_mean, typical_sd, mass_shape, mass_rate
-    cdef bint learns_mass
-    cdef double[::1] hazards, typical, concentration, new_index
+    cdef double reach, spread, typical_mean, typical_sd
+    cdef Mass mass
+    cdef double[::1] hazards, typical, new_index
     cdef double[:, ::1] knots, log_precisions, precisions
 
     def __init__(self, Rows rows, features, kernel, reach, spread, precision_prior,
@@ -42,9 +43,7 @@ cdef class KernelSticks(Sticks):
         self.shape = {"bell": BELL, "ball": BALL}[kernel]
         self.reach, self.spread = reach, spread
         self.typical_mean, self.typical_sd = precision_prior
-        self.learns_mass = concentration is None
-        self.mass_shape, self.mass_rate = concentration_prior
-        self.concentration = self.variable("concentration", concentration or 1.0, record=True)
+        self.mass = Mass(self, concentration, concentration_prior)
         self.hazards = self.variable("stick_hazards", np.ones(self.last), record=True)
         self.knots = self.variable("knots", np.zeros(shape), record=True)
         self.typical = self.variable("typical_log_precisions", np.full(shape[1], self.typical_mean))
@@ -60,7 +59,7 @@ cdef class KernelSticks(Sticks):
         for k in np.unique(labels[labels < self.last]):
             self.variables["knots"][k] = features[:, labels == k].mean(axis=1)
 
-    cdef void refresh(self, Rows rows) noexcept nogil:
+    cdef void refresh(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t j, k
         for k in range(self.last):
             for j in range(self.knots.shape[1]):
@@ -75,14 +74,11 @@ cdef class KernelSticks(Sticks):
                                    &self.v[0], &self.rest[0], NULL)
 
     cdef double evaluate(self, double hazard, const double* index) noexcept nogil:
-        cdef Py_ssize_t i
         self.stick_loops.fractions(
             self.shape, -expm1(-hazard), index, self.width, &self.v[0], &self.rest[0], NULL
         )
-        for i in range(self.width):
-            self.slope[i] = 0
         return self.stick_loops.log_mixture(
-            &self.v[0], &self.rest[0], &self.odds[0], self.width, &self.slope[0]
+            &self.v[0], &self.rest[0], &self.odds[0], self.width, NULL
         )
 
     cdef void update_stick(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
@@ -96,7 +92,7 @@ cdef class KernelSticks(Sticks):
             step = step_size(rng) * normal(rng)
             hazard = self.hazards[k] * exp(step)
             proposed = self.evaluate(hazard, &self.index[0])
-            log_ratio = step - self.concentration[0] * (hazard - self.hazards[k])
+            log_ratio = step - self.mass.value[0] * (hazard - self.hazards[k])
             if accept(rng, proposed - current + log_ratio):
                 self.hazards[k], current = hazard, proposed
 
@@ -130,8 +126,7 @@ cdef class KernelSticks(Sticks):
         for k in range(self.last):
             count += self.reached[k]
             total += self.reached[k] * self.hazards[k]
-        if self.learns_mass:
-            self.concentration[0] = gamma(rng, self.mass_shape + count) / (self.mass_rate + total)
+        self.mass.update(count, -total, rng)
         for j in range(self.knots.shape[1] if self.spread > 0 else 0):
             total = 0
             for k in range(self.last):
@@ -141,7 +136,7 @@ cdef class KernelSticks(Sticks):
             self.typical[j] = total / precision + normal(rng) / sqrt(precision)
         for k in range(self.last):
             if not self.reached[k]:
-                self.hazards[k] = exponential(rng) / self.concentration[0]
+                self.hazards[k] = exponential(rng) / self.mass.value[0]
                 for j in range(self.knots.shape[1]):
                     self.knots[k, j] = self.reach * normal(rng)
                     self.log_precisions[k, j] = self.typical[j] + self.spread * normal(rng)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from libc.math cimport exp, fmax, log, sqrt
+from libc.math cimport exp, expm1, fmax, log, sqrt
 from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
+from bnpreg._samplers.gates.mass cimport Mass
 from bnpreg._samplers.gates.sticks cimport Sticks
-from bnpreg._samplers.linalg cimport cholesky, solve_lower, solve_upper
-from bnpreg._samplers.loops.sticks cimport COPULA, LOGIT, PROBIT, Shape
+from bnpreg._samplers.linalg cimport cholesky, dot, solve_lower, solve_upper
+from bnpreg._samplers.loops.sticks cimport BELL, COPULA, LOGIT, PROBIT, Shape
+from bnpreg._samplers.loops.tiles cimport GRAIN
 from bnpreg._samplers.metropolis cimport accept, step_size
 from bnpreg._samplers.selection cimport Selection
 from bnpreg._samplers.variates cimport gamma, normal, uniform
@@ -19,6 +21,7 @@ from bnpreg._samplers.sampler import aligned_zeros
 cdef enum:
     MAX_BLOCK = 48  # columns updated together, counting the first
     DENSE_MOVES = 3  # blocks that a stick without selection updates in a sweep, on average
+    MASS_MOVES = 4
 
 
 cdef class LinkSticks(Sticks):
@@ -82,7 +85,7 @@ cdef class LinkSticks(Sticks):
             draw["stick_included"] = np.array(self.selection.included, bool)
         return draw
 
-    cdef void refresh(self, Rows rows) noexcept nogil:
+    cdef void refresh(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t block, j
         for block in range(self.bounds.shape[0] - 1 if self.selection is not None else 0):
             for j in range(self.bounds[block], self.bounds[block + 1]):
@@ -126,11 +129,7 @@ cdef class LinkSticks(Sticks):
         return count
 
     cdef double squares(self, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t j
-        cdef double total = 0
-        for j in range(self.coef.shape[1]):
-            total += self.coef[k, j] * self.coef[k, j]
-        return total
+        return dot(&self.coef[k, 0], &self.coef[k, 0], self.coef.shape[1])
 
     cdef void update_prior(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t k, block, j
@@ -270,26 +269,44 @@ cdef class CopulaSticks(LinkSticks):
     M is `concentration`, or else Gamma(*concentration_prior).
     """
 
-    cdef bint learns_mass
-    cdef double mass_shape, mass_rate
+    cdef Mass mass
 
     def __init__(self, Rows rows, features, bounds, concentration, concentration_prior):
         super().__init__(rows, features, bounds, "copula", 1.0, (1, 1), None)
-        self.learns_mass = concentration is None
-        self.mass_shape, self.mass_rate = concentration_prior
-        self.link_parameter = self.variable("concentration", concentration or 1.0, record=True)
+        self.mass = Mass(self, concentration, concentration_prior)
+        self.link_parameter = self.mass.value
 
-    cdef void update_shared(self, Rows rows, bitgen_t* rng) noexcept nogil:
-        if not self.learns_mass:
-            return
-        cdef double old = self.link_parameter[0]
-        cdef double step = 0.5 * step_size(rng) * normal(rng)
-        cdef double new = old * exp(step)
-        cdef double log_ratio = self.mass_shape * step - self.mass_rate * (new - old)
-        log_ratio -= self.log_marginal(rows)
-        self.link_parameter[0] = new
-        if not accept(rng, log_ratio + self.log_marginal(rows)):
-            self.link_parameter[0] = old
+    cdef void descend(self, Rows rows, bint hold_labels, bitgen_t* rng) noexcept nogil:
+        LinkSticks.descend(self, rows, hold_labels, rng)
+        if self.mass.learned and not hold_labels:
+            self.update_mass(rows, rng)
+
+    cdef void update_mass(self, Rows rows, bitgen_t* rng) noexcept nogil:
+        """Given the labels. Every hazard -log(1 - V) is proportional to 1 / M."""
+        cdef Py_ssize_t _move, i, count = 0
+        cdef double step, proposed, log_ratio, passed = -self.log_rests, speed = 1
+        self.stick_loops.logs(&self.last_rest[0], rows.n_padded, &self.last_rest[0])
+        for i in range(rows.n_rows):
+            if rows.labels[i] != self.last:
+                self.odds[count] = -self.last_rest[i]
+                passed -= self.odds[count]
+                count += 1
+        cdef double current = self.log_stopping(count, speed) - passed
+        for _move in range(MASS_MOVES):
+            step = 0.5 * step_size(rng) * normal(rng)
+            proposed = self.log_stopping(count, speed * exp(-step)) - passed * speed * exp(-step)
+            log_ratio = self.mass.shape * step - self.mass.rate * self.mass.value[0] * expm1(step)
+            if accept(rng, proposed - current + log_ratio):
+                current, speed = proposed, speed * exp(-step)
+                self.mass.value[0] *= exp(step)
+
+    cdef double log_stopping(self, Py_ssize_t count, double speed) noexcept nogil:
+        """Σ log(1 - exp(-speed · hazard)), over the hazards in `odds`."""
+        cdef Py_ssize_t i, width = (count + GRAIN - 1) // GRAIN * GRAIN
+        for i in range(count):
+            self.index[i] = speed * self.odds[i]
+        self.stick_loops.fractions(BELL, 1, &self.index[0], width, &self.v[0], &self.rest[0], NULL)
+        return self.stick_loops.log_product(&self.rest[0], count)
 
 
 cdef class GeometricSticks(LinkSticks):
@@ -304,7 +321,7 @@ cdef class GeometricSticks(LinkSticks):
 
     def __init__(self, Rows rows, features, bounds, floor, scale, scale_prior, inclusion_prior):
         super().__init__(rows, features, bounds, "logit", scale, scale_prior, inclusion_prior)
-        self.link_parameter[0] = floor
+        self.link_parameter[0], self.one_fraction = floor, True
         self.stops, self.passes = aligned_zeros((2, features.shape[1]))
         self.positions = np.zeros(rows.n_components)
 
@@ -326,8 +343,17 @@ cdef class GeometricSticks(LinkSticks):
             &self.v[0], &self.rest[0], &self.stops[0], &self.passes[0], self.width, score
         )
 
-    cdef void update_stick(self, Py_ssize_t k, bitgen_t* rng) noexcept nogil:
-        pass
+    cdef void descend(self, Rows rows, bint hold_labels, bitgen_t* rng) noexcept nogil:
+        cdef Py_ssize_t h, i
+        cdef double stop
+        self.fractions(0, &self.features[0, 0], rows.n_padded)
+        for i in range(0 if hold_labels else rows.n_rows):
+            rows.labels[i] = self.last
+            for h in range(self.last):
+                stop = self.v[i] * self.table[self.order[h], i]
+                if uniform(rng) * (stop + self.rest[i]) < stop:
+                    rows.labels[i] = self.order[h]
+                    break
 
     cdef void update_prior(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t h, i

@@ -4,7 +4,8 @@ import numpy as np
 
 from numpy.random cimport bitgen_t
 
-from bnpreg._samplers.variates cimport gamma, log_beta
+from bnpreg._samplers.gates.mass cimport Mass
+from bnpreg._samplers.variates cimport log_beta
 
 
 cdef class NestedWeights:
@@ -16,11 +17,7 @@ cdef class NestedWeights:
     def __init__(self, owner, prefix, n_groups, n_sticks, concentration, prior):
         even = np.full((n_groups, n_sticks), -np.log(n_sticks))
         self.log_weights = owner.variable(f"{prefix}log_weights", even, record=True)
-        self.concentration = owner.variable(
-            f"{prefix}concentration", concentration or 1.0, record=True
-        )
-        self.learns_mass = concentration is None
-        self.shape, self.rate = prior
+        self.mass = Mass(owner, concentration, prior, f"{prefix}concentration")
 
     cdef double draw(self, const double* counts, bitgen_t* rng, double* n_reached) noexcept nogil:
         """Draw all sticks; count those that rows reach, and return their Σ log(1 - V)."""
@@ -31,7 +28,7 @@ cdef class NestedWeights:
             for h in range(n_sticks):
                 later += counts[h]
             for h in range(n_sticks - 1):
-                log_beta(rng, 1 + counts[h], self.concentration[0] + (later - counts[h]),
+                log_beta(rng, 1 + counts[h], self.mass.value[0] + (later - counts[h]),
                          &log_v, &log_rest)
                 self.log_weights[group, h] = left + log_v
                 left += log_rest
@@ -46,7 +43,7 @@ cdef class NestedWeights:
     cdef void update(self, const double* counts, bitgen_t* rng) noexcept nogil:
         """Update given the rows at each stick, group after group."""
         cdef double total, n_reached = 0
-        if self.learns_mass:
+        if self.mass.learned:
             total = self.draw(counts, rng, &n_reached)
-            self.concentration[0] = gamma(rng, self.shape + n_reached) / (self.rate - total)
+            self.mass.update(n_reached, total, rng)
         self.draw(counts, rng, &n_reached)

@@ -27,7 +27,7 @@ cdef class Sticks(FeatureGate):
     """
 
     def __init__(self, Rows rows, features):
-        super().__init__(features)
+        super().__init__(rows, features)
         self.last = rows.n_components - 1
         self.order = self.variable(
             "stick_order", np.arange(rows.n_components), record=True, dtype=np.intc
@@ -37,9 +37,8 @@ cdef class Sticks(FeatureGate):
         self.gathered = aligned_zeros(features.shape)
         self.table = aligned_zeros((rows.n_components, features.shape[1]))
         self.listed = np.zeros(rows.n_rows, np.intc)
-        self.first_member = np.zeros(rows.n_components + 1, np.intc)
-        buffers = aligned_zeros((5, features.shape[1]))
-        self.odds, self.index, self.v, self.rest, self.slope = buffers
+        buffers = aligned_zeros((6, features.shape[1]))
+        self.odds, self.index, self.v, self.rest, self.slope, self.last_rest = buffers
 
     cdef void fractions(self, Py_ssize_t k, const double* features,
                         Py_ssize_t width) noexcept nogil:
@@ -57,14 +56,14 @@ cdef class Sticks(FeatureGate):
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t h
         cdef bint reached = rows.counts[self.last] > 0
-        self.refresh(rows)
+        self.refresh(rows.n_padded)
         if not holds_labels(rows):
             self.reorder(rows, rng)
         for h in range(self.last - 1, -1, -1):
             reached = reached or rows.counts[self.order[h]] > 0
             self.reached[self.order[h]] = reached
         self.update_prior(rows, rng)
-        self.refresh(rows)
+        self.refresh(rows.n_padded)
         return 0
 
     cdef void gather(self, const int* listed, Py_ssize_t count) noexcept nogil:
@@ -86,30 +85,28 @@ cdef class Sticks(FeatureGate):
 
     cdef double log_passing(self, Py_ssize_t k, Py_ssize_t stick) noexcept nogil:
         """The log probability that all rows of component k pass another's stick."""
-        cdef Py_ssize_t i, count = self.first_member[k + 1] - self.first_member[k]
+        cdef Py_ssize_t count = self.first_member[k + 1] - self.first_member[k]
         if count == 0:
             return 0
-        self.gather(&self.listed[self.first_member[k]], count)
+        self.gather(&self.members[self.first_member[k]], count)
         self.fractions(stick, &self.gathered[0, 0], self.width)
-        for i in range(count, self.width):
-            self.rest[i] = 1
-        self.stick_loops.logs(&self.rest[0], self.width, &self.rest[0])
-        return self.stick_loops.total(&self.rest[0], self.width)
+        return self.stick_loops.log_product(&self.rest[0], count)
 
     cdef void reorder(self, Rows rows, bitgen_t* rng) noexcept nogil:
         """Offer each pair of neighbours to change places, with their sticks, atoms and rows."""
-        cdef Py_ssize_t h, i, k, front, back, end = 0
-        for k in range(self.last + 1):
-            end += <Py_ssize_t>rows.counts[k]
-            self.first_member[k] = end
-        self.first_member[self.last + 1] = end
-        for i in range(rows.n_rows - 1, -1, -1):
-            self.first_member[rows.labels[i]] -= 1
-            self.listed[self.first_member[rows.labels[i]]] = i
+        cdef Py_ssize_t h, front, back
+        self.list_members(rows)
         for h in range(self.last - 2, -1, -1):
             front, back = self.order[h], self.order[h + 1]
             if accept(rng, self.log_passing(front, back) - self.log_passing(back, front)):
                 self.order[h], self.order[h + 1] = back, front
+
+    cdef void store(self, const double* log_f, Py_ssize_t start, Py_ssize_t width,
+                    double* top) noexcept nogil:
+        """Put a tile's likelihoods in `table`, divided by each row's largest, which is exp(top)."""
+        self.stick_loops.exponentiate(
+            log_f, self.last + 1, width, top, &self.table[0, start], self.table.shape[1]
+        )
 
     cdef void mix(self, Py_ssize_t start, Py_ssize_t width, bint keep_odds) noexcept nogil:
         """Fold a tile of likelihoods, last stick first, into the mixture's, left in `odds`."""
@@ -117,7 +114,8 @@ cdef class Sticks(FeatureGate):
         memcpy(&self.odds[0], &self.table[self.last, start], width * sizeof(double))
         for h in range(self.last - 1, -1, -1):
             k = self.order[h]
-            self.fractions(k, &self.features[0, start], width)
+            if h == self.last - 1 or not self.one_fraction:
+                self.fractions(k, &self.features[0, start], width)
             self.stick_loops.fold(
                 &self.v[0], &self.rest[0], &self.table[k, start], width, &self.odds[0],
                 &self.table[k, start] if keep_odds else &self.slope[0],
@@ -126,9 +124,7 @@ cdef class Sticks(FeatureGate):
     cdef void sum_out_labels(self, Rows rows, Py_ssize_t start, Py_ssize_t width, double* log_w,
                              double* out) noexcept nogil:
         cdef Py_ssize_t i
-        self.stick_loops.exponentiate(
-            log_w, rows.n_components, width, out, &self.table[0, start], self.table.shape[1]
-        )
+        self.store(log_w, start, width, out)
         self.mix(start, width, False)
         self.stick_loops.logs(&self.odds[0], width, &self.odds[0])
         for i in range(width):
@@ -136,15 +132,12 @@ cdef class Sticks(FeatureGate):
 
     cdef double log_marginal(self, Rows rows) noexcept nogil:
         """The log likelihood with all labels summed out, up to a constant."""
-        cdef Py_ssize_t tile, i, width
+        cdef Py_ssize_t tile, start
         cdef double total = 0
         for tile in range((rows.n_rows + TILE - 1) // TILE):
-            width = min(TILE, rows.n_padded - tile * TILE)
-            self.mix(tile * TILE, width, False)
-            for i in range(rows.n_rows - tile * TILE, width):
-                self.odds[i] = 1
-            self.stick_loops.logs(&self.odds[0], width, &self.odds[0])
-            total += self.stick_loops.total(&self.odds[0], width)
+            start = tile * TILE
+            self.mix(start, min(TILE, rows.n_padded - start), False)
+            total += self.stick_loops.log_product(&self.odds[0], min(TILE, rows.n_rows - start))
         return total
 
     cdef void descend(self, Rows rows, bint hold_labels, bitgen_t* rng) noexcept nogil:
@@ -154,6 +147,7 @@ cdef class Sticks(FeatureGate):
         cdef bint stops
         for i in range(count):
             self.listed[i] = i
+        self.log_rests = 0
         for h in range(self.last):
             k = self.order[h]
             self.gather(&self.listed[0], count)
@@ -165,6 +159,7 @@ cdef class Sticks(FeatureGate):
                     self.odds[i] = self.table[k, row]
             self.update_stick(k, rng)
             self.fractions(k, &self.gathered[0, 0], self.width)
+            self.log_rests += self.stick_loops.log_product(&self.rest[0], count)
             passed = 0
             for i in range(count):
                 row = self.listed[i]
@@ -174,7 +169,7 @@ cdef class Sticks(FeatureGate):
                     stop = self.v[i] * self.odds[i]
                     stops = uniform(rng) * (stop + self.rest[i]) < stop
                     rows.labels[row] = k if stops else self.last
-                self.listed[passed] = row
+                self.listed[passed], self.last_rest[row] = row, self.rest[i]
                 passed += not stops
             count = passed
             if count == 0:
@@ -188,12 +183,6 @@ cdef inline bint holds_labels(Rows rows) noexcept nogil:
 
 cdef class StickSampler(CompletingSampler):
     """The blocked sampler for a `Sticks` gate, which draws the labels as it updates its sticks."""
-
-    cdef Sticks sticks
-
-    def __init__(self, Rows rows, blocks, start, table, incomplete, candidates):
-        super().__init__(rows, blocks, start, table, incomplete, candidates)
-        self.sticks = self.gate
 
     cdef void favour_large(self, Py_ssize_t width) noexcept nogil:
         """Tilt the likelihoods early in warm-up, so that a component absorbs its duplicates.
@@ -212,7 +201,7 @@ cdef class StickSampler(CompletingSampler):
         cdef double top[TILE]
         cdef Py_ssize_t tile, start, width, n_tiles = (self.rows.n_rows + TILE - 1) // TILE
         if holds_labels(self.rows):
-            self.sticks.descend(self.rows, True, rng)
+            (<Sticks>self.gate).descend(self.rows, True, rng)
             return
         self.complete(rng)
         for tile in range(n_tiles):
@@ -221,12 +210,9 @@ cdef class StickSampler(CompletingSampler):
             self.score(start, width)  # the gate adds nothing, so these are likelihoods
             if self.rows.sweep < self.rows.n_warmup // 2:
                 self.favour_large(width)
-            self.sticks.stick_loops.exponentiate(
-                &self.log_w[0, 0], self.rows.n_components, width, top,
-                &self.sticks.table[0, start], self.sticks.table.shape[1],
-            )
-        self.sticks.update_shared(self.rows, rng)
+            (<Sticks>self.gate).store(&self.log_w[0, 0], start, width, top)
+        (<Sticks>self.gate).update_shared(self.rows, rng)
         for tile in range(n_tiles):
-            self.sticks.mix(tile * TILE, min(TILE, self.rows.n_padded - tile * TILE), True)
-        self.sticks.descend(self.rows, False, rng)
+            (<Sticks>self.gate).mix(tile * TILE, min(TILE, self.rows.n_padded - tile * TILE), True)
+        (<Sticks>self.gate).descend(self.rows, False, rng)
         self.expert.impute(self.rows, 0, self.rows.n_rows, rng)

@@ -9,6 +9,7 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.blocked cimport Rows
 from bnpreg._samplers.completions cimport FeatureGate
 from bnpreg._samplers.gates.nested_weights cimport NestedWeights
+from bnpreg._samplers.linalg cimport add_multiple
 from bnpreg._samplers.loops.sticks cimport BELL
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.metropolis cimport accept, normal_log_ratio, step_size
@@ -39,13 +40,14 @@ cdef class WeightedGate(FeatureGate):
     cdef bint moves_bases
     cdef double[::1] log_heights, log_precisions, precisions
     cdef double[:, ::1] kernels  # (base, row): γ K
-    cdef double[::1] others, proposed, work
+    cdef double[:, ::1] later  # the sum of that over the bases after each
+    cdef double[::1] earlier, proposed, work
     cdef double height_shape, precision_mean, precision_sd
 
     def __init__(self, Rows rows, features, sites, n_bases, height_shape, precision_prior,
                  concentration, concentration_prior):
         d = len(features)
-        super().__init__(features)
+        super().__init__(rows, features)
         self.n_bases, self.n_sticks = n_bases, rows.n_components // n_bases
         self.sites, self.height_shape = sites, height_shape
         self.precision_mean, self.precision_sd = precision_prior
@@ -59,8 +61,8 @@ cdef class WeightedGate(FeatureGate):
             "log_precisions", np.full(d, self.precision_mean), record=True
         )
         self.precisions = np.zeros(d)
-        self.kernels = aligned_zeros((n_bases, features.shape[1]))
-        self.others, self.proposed, self.work = aligned_zeros((3, features.shape[1]))
+        self.kernels, self.later = aligned_zeros((2, n_bases, features.shape[1]))
+        self.earlier, self.proposed, self.work = aligned_zeros((3, features.shape[1]))
 
     def initialize(self, Rows rows, rng):
         if not self.moves_bases:
@@ -77,9 +79,12 @@ cdef class WeightedGate(FeatureGate):
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t b
+        self.list_members(rows)
         self.update_metric(rows, rng)
+        self.earlier[:] = 0
         for b in range(self.n_bases):
             self.update_base(rows, b, rng)
+            add_multiple(&self.earlier[0], 1, &self.kernels[b, 0], rows.n_rows)
         self.weights.update(&rows.counts[0], rng)
         return 0
 
@@ -102,57 +107,57 @@ cdef class WeightedGate(FeatureGate):
         for i in range(width):
             self.work[i] = 0
         for b in range(self.n_bases):
-            for i in range(width):
-                self.work[i] += self.kernels[b, start + i]
+            add_multiple(&self.work[0], 1, &self.kernels[b, start], width)
         self.stick_loops.logs(&self.work[0], width, &self.work[0])
         for i in range(width):
             out[i] -= self.work[i]
 
-    cdef void weigh(self, Rows rows, Py_ssize_t anchor, double log_height,
+    cdef void weigh(self, Py_ssize_t anchor, double log_height, Py_ssize_t width,
                     double* out) noexcept nogil:
         self.stick_loops.distances(
             NULL, &self.features[0, 0], self.features.shape[1], &self.sites[anchor, 0],
-            &self.precisions[0], self.sites.shape[1], rows.n_padded, out,
+            &self.precisions[0], self.sites.shape[1], width, out,
         )
-        self.stick_loops.fractions(
-            BELL, exp(log_height), out, rows.n_padded, out, &self.work[0], NULL
-        )
+        self.stick_loops.fractions(BELL, exp(log_height), out, width, out, &self.work[0], NULL)
 
-    cdef void add_others(self, Rows rows, Py_ssize_t skipped) noexcept nogil:
-        cdef Py_ssize_t b, i
-        self.others[:] = 0
-        for b in range(self.n_bases):
-            for i in range(rows.n_rows if b != skipped else 0):
-                self.others[i] += self.kernels[b, i]
-
-    cdef double log_choices(self, Rows rows, Py_ssize_t b, const double* kernel) noexcept nogil:
-        """The log probability of the rows' bases, if base b had this kernel."""
-        cdef Py_ssize_t i, own
-        cdef int n_sticks = self.n_sticks
-        for i in range(rows.n_rows):
-            own = rows.labels[i] // n_sticks
-            self.work[i] = kernel[i] if own == b else self.kernels[own, i]
-        for i in range(rows.n_rows):
-            self.work[i] /= self.others[i] + kernel[i]
-        for i in range(rows.n_rows, rows.n_padded):
-            self.work[i] = 1
-        self.stick_loops.logs(&self.work[0], rows.n_padded, &self.work[0])
-        return self.stick_loops.total(&self.work[0], rows.n_padded)
-
-    cdef void refresh(self, Rows rows) noexcept nogil:
+    cdef void refresh(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t j, b
         for j in range(self.sites.shape[1]):
             self.precisions[j] = exp(self.log_precisions[j])
         for b in range(self.n_bases):
-            self.weigh(rows, self.anchors[b], self.log_heights[b], &self.kernels[b, 0])
+            self.weigh(self.anchors[b], self.log_heights[b], width, &self.kernels[b, 0])
+
+    # The rows' bases have probability ∏ γ K / Σ_b γ K. These give the logarithms of its parts.
+
+    cdef double log_own(self, Py_ssize_t b, const double* kernel) noexcept nogil:
+        cdef Py_ssize_t i, first = self.first_member[b * self.n_sticks]
+        cdef Py_ssize_t count = self.first_member[(b + 1) * self.n_sticks] - first
+        for i in range(count):
+            self.work[i] = kernel[self.members[first + i]]
+        return self.stick_loops.log_product(&self.work[0], count)
+
+    cdef double log_totals(self, Rows rows, const double* kernel,
+                           const double* others) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(rows.n_rows):
+            self.work[i] = kernel[i] + others[i]
+        return self.stick_loops.log_product(&self.work[0], rows.n_rows)
 
     cdef double reweigh(self, Rows rows) noexcept nogil:
-        self.refresh(rows)
-        self.add_others(rows, 0)
-        return self.log_choices(rows, 0, &self.kernels[0, 0])
+        """Recompute `kernels` and `later`, and return the log probability of the rows' bases."""
+        cdef Py_ssize_t b, i
+        cdef double total = 0
+        self.refresh(rows.n_padded)
+        self.later[self.n_bases - 1, :] = 0
+        for b in range(self.n_bases - 1, -1, -1):
+            total += self.log_own(b, &self.kernels[b, 0])
+            for i in range(rows.n_rows if b else 0):
+                self.later[b - 1, i] = self.later[b, i] + self.kernels[b, i]
+        return total - self.log_totals(rows, &self.kernels[0, 0], &self.later[0, 0])
 
     cdef void update_metric(self, Rows rows, bitgen_t* rng) noexcept nogil:
         cdef Py_ssize_t _move, j
+        cdef bint stale = False
         cdef double old, proposed, log_ratio, current = self.reweigh(rows)
         for _move in range(METRIC_MOVES):
             j = random_index(rng, self.sites.shape[1])
@@ -162,28 +167,37 @@ cdef class WeightedGate(FeatureGate):
                 self.log_precisions[j], old, self.precision_mean, self.precision_sd
             )
             proposed = self.reweigh(rows)
-            if accept(rng, proposed - current + log_ratio):
-                current = proposed
-            else:
+            stale = not accept(rng, proposed - current + log_ratio)
+            if stale:
                 self.log_precisions[j] = old
-        self.refresh(rows)
+            else:
+                current = proposed
+        if stale:
+            self.reweigh(rows)
 
     cdef void update_base(self, Rows rows, Py_ssize_t b, bitgen_t* rng) noexcept nogil:
-        cdef Py_ssize_t move, anchor
-        cdef double current, proposed, log_ratio, log_height, old
-        self.add_others(rows, b)
-        current = self.log_choices(rows, b, &self.kernels[b, 0])
+        """Move γ_b alone, and with the base's row. This spoils `later[b]`."""
+        cdef Py_ssize_t move, anchor, i
+        cdef double current, proposed, log_ratio, log_height, old, ratio
+        cdef double* kernel = &self.kernels[b, 0]
+        cdef double* others = &self.later[b, 0]
+        cdef double* trial = &self.proposed[0]
+        add_multiple(others, 1, &self.earlier[0], rows.n_rows)
+        current = self.log_own(b, kernel) - self.log_totals(rows, kernel, others)
         for move in range(BASE_MOVES):
-            anchor = self.anchors[b]
-            if move % 2 and self.moves_bases:
-                anchor = random_index(rng, self.sites.shape[0])
-            old = self.log_heights[b]
+            anchor, old = self.anchors[b], self.log_heights[b]
             log_height = old + 2 * step_size(rng) * normal(rng)
             if log_height < LEAST_LOG_HEIGHT:
                 continue
+            if move % 2 and self.moves_bases:
+                anchor = random_index(rng, self.sites.shape[0])
+                self.weigh(anchor, log_height, rows.n_padded, trial)
+            else:
+                ratio = exp(log_height - old)
+                for i in range(rows.n_padded):
+                    trial[i] = ratio * kernel[i]
             log_ratio = self.height_shape * (log_height - old) - exp(log_height) + exp(old)
-            self.weigh(rows, anchor, log_height, &self.proposed[0])
-            proposed = self.log_choices(rows, b, &self.proposed[0])
+            proposed = self.log_own(b, trial) - self.log_totals(rows, trial, others)
             if accept(rng, proposed - current + log_ratio):
                 current, self.anchors[b], self.log_heights[b] = proposed, anchor, log_height
-                memcpy(&self.kernels[b, 0], &self.proposed[0], rows.n_padded * sizeof(double))
+                memcpy(kernel, trial, rows.n_padded * sizeof(double))

@@ -10,12 +10,12 @@ cdef enum Shape:
     BALL  # c if t < 1, else 0
 
 
-# Every length n is a multiple of GRAIN.
+# Every length n is a multiple of GRAIN, except that of `log_product`.
 cdef struct StickLoops:
     # v = V, rest = 1 - V and, for the first three shapes, slope = dV/dt
     void (*fractions)(Shape shape, double c, const double* index, Py_ssize_t n,
                       double* v, double* rest, double* slope) noexcept nogil
-    # Σ log(v odds + rest); turns slope into each term's derivative
+    # Σ log(v odds + rest); turns slope, unless it is NULL, into each term's derivative
     double (*log_mixture)(const double* v, const double* rest, const double* odds,
                           Py_ssize_t n, double* slope) noexcept nogil
     # Σ stops log v + passes log rest; turns slope into each term's derivative
@@ -43,7 +43,8 @@ cdef struct StickLoops:
                  double* mixture, double* odds) noexcept nogil
     # out = log(values), which may be the same array
     void (*logs)(const double* values, Py_ssize_t n, double* out) noexcept nogil
-    double (*total)(const double* values, Py_ssize_t n) noexcept nogil
+    # Σ log(values), for positive normal numbers
+    double (*log_product)(const double* values, Py_ssize_t n) noexcept nogil
     # The number of i with first[i] < second[i]
     double (*count_below)(const double* first, const double* second, Py_ssize_t n) noexcept nogil
     # out[i] += Σ amounts[k] over the k with distances[k * stride + i] < limit[i]
