@@ -2,9 +2,10 @@
 # coef · features, where the features are (1, x, x²) for each numeric covariate and then the
 # indicators of each categorical one, all 0 where a cell is missing.
 
-from libc.math cimport exp, log, sqrt
+from libc.math cimport log, sqrt
 from numpy.random cimport bitgen_t
 
+from bnpreg._samplers.discrete cimport normalize
 from bnpreg._samplers.variates cimport gamma, log_gamma, normal
 
 
@@ -23,7 +24,7 @@ cdef inline void draw_kernel(bitgen_t* rng, KernelPrior prior, Py_ssize_t n_nume
                              double* coef) noexcept nogil:
     """Draw one cluster's kernel, given the sums of its rows' features."""
     cdef Py_ssize_t j, level, _column
-    cdef double count, mean, precision, total
+    cdef double count, mean, precision
     for _column in range(n_numeric):
         count = prior.mean_count + sums[0]
         mean = sums[1] / count
@@ -35,10 +36,7 @@ cdef inline void draw_kernel(bitgen_t* rng, KernelPrior prior, Py_ssize_t n_nume
         coef[1], coef[2] = precision * mean, -precision / 2
         sums, coef = sums + 3, coef + 3
     for j in range(n_levels.shape[0]):
-        total = 0
         for level in range(n_levels[j]):
             coef[level] = log_gamma(rng, prior.level_count + sums[level])
-            total += exp(coef[level])
-        for level in range(n_levels[j]):
-            coef[level] -= log(total)
+        normalize(coef, n_levels[j])
         sums, coef = sums + n_levels[j], coef + n_levels[j]

@@ -3,10 +3,11 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport exp, fmax, lgamma, log
+from libc.math cimport lgamma
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Block, Rows
+from bnpreg._samplers.discrete cimport normalize
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.variates cimport log_gamma
 
@@ -61,22 +62,15 @@ cdef class CategoricalGate(Block):
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef Py_ssize_t a, j, k, slot
-        cdef double top, total
         cdef double* logs
         self.gather(rows)
         for a in range(rows.n_active):
             k = rows.active[a]
             logs = &self.log_probability[k, 0]
             for j in range(self.n_columns):
-                top, total = -1e300, 0
                 for slot in range(self.first_slot[j], self.first_slot[j + 1]):
                     logs[slot] = log_gamma(rng, self.prior + self.counts[k, slot])
-                    top = fmax(top, logs[slot])
-                for slot in range(self.first_slot[j], self.first_slot[j + 1]):
-                    total += exp(logs[slot] - top)
-                total = top + log(total)
-                for slot in range(self.first_slot[j], self.first_slot[j + 1]):
-                    logs[slot] -= total
+                normalize(logs + self.first_slot[j], self.first_slot[j + 1] - self.first_slot[j])
         return 0
 
     cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,

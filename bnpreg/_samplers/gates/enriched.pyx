@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from libc.math cimport exp, fmax
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
 from bnpreg._samplers.completions cimport FeatureGate
+from bnpreg._samplers.discrete cimport draw_index
 from bnpreg._samplers.gates.nested_weights cimport NestedWeights
 from bnpreg._samplers.independent_kernel cimport KernelPrior, draw_kernel, read_kernel_prior
-from bnpreg._samplers.linalg cimport dot
+from bnpreg._samplers.linalg cimport add_multiple, dot
 from bnpreg._samplers.loops.tiles cimport TILE
-from bnpreg._samplers.variates cimport uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -68,8 +67,7 @@ cdef class EnrichedGate(FeatureGate):
     cdef void draw_subclusters(self, Rows rows, bitgen_t* rng) noexcept nogil:
         """Place each row within its cluster, keeping only the sufficient statistics."""
         cdef Py_ssize_t i, j, k, sub, n_subclusters = self.coef.shape[1], d = self.coef.shape[2]
-        cdef double* chances = &self.tile[0, 0]
-        cdef double total, top
+        cdef double* log_w = &self.tile[0, 0]
         self.sums[:, :, :] = 0
         self.counts[:, :] = 0
         for i in range(rows.n_rows):
@@ -77,21 +75,11 @@ cdef class EnrichedGate(FeatureGate):
             for j in range(d):
                 self.row[j] = self.features[j, i]
             for sub in range(n_subclusters):
-                total = self.inner.log_weights[k, sub]
-                total += dot(&self.coef[k, sub, 0], &self.row[0], d)
-                chances[sub] = total
-                top = fmax(top, total) if sub else total
-            total = 0
-            for sub in range(n_subclusters):
-                total += exp(chances[sub] - top)
-                chances[sub] = total
-            total *= uniform(rng)
-            sub = 0
-            while sub < n_subclusters - 1 and chances[sub] <= total:
-                sub += 1
+                log_w[sub] = self.inner.log_weights[k, sub]
+                log_w[sub] += dot(&self.coef[k, sub, 0], &self.row[0], d)
+            sub = draw_index(rng, log_w, n_subclusters)
             self.counts[k, sub] += 1
-            for j in range(d):
-                self.sums[k, sub, j] += self.row[j]
+            add_multiple(&self.sums[k, sub, 0], 1, &self.row[0], d)
 
     cdef void add_log_weights(self, Rows rows, Py_ssize_t start, Py_ssize_t width,
                               double* log_w) noexcept nogil:
@@ -101,7 +89,7 @@ cdef class EnrichedGate(FeatureGate):
                 log_w[k * TILE + i] += self.log_joint[k, start + i]
 
     cdef void tabulate(self, Py_ssize_t start, Py_ssize_t width) noexcept nogil:
-        """Fill a tile of `log_joint`, which a sweep with missing cells reads three times."""
+        """Fill a tile of `log_joint`, which completions read again."""
         cdef Py_ssize_t i, k, sub, n_subclusters = self.coef.shape[1]
         cdef double* first = &self.tile[0, 0]
         cdef double log_weight

@@ -6,13 +6,13 @@ from libc.math cimport exp
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
+from bnpreg._samplers.discrete cimport normalize
 from bnpreg._samplers.gates.grouped cimport (
     GroupGate,
     Positive,
     dirichlet_evidence,
     log_dirichlet,
     log_rising,
-    normalize,
 )
 from bnpreg._samplers.variates cimport log_beta, log_gamma, uniform
 

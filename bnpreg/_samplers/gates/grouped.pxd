@@ -4,9 +4,7 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.blocked cimport Block, Rows
 
 cdef enum:
-    # The log of a weight that no likelihood makes up for, and of one that is exactly zero.
-    NEGLIGIBLE = -100
-    IMPOSSIBLE = -1000000000
+    NEGLIGIBLE = -100  # the log of a weight that no likelihood makes up for
 
 
 cdef struct Positive:
@@ -58,8 +56,6 @@ cdef inline double log_rising(double base, double count) noexcept nogil:
 
 
 cdef void widen(Rows rows) noexcept nogil
-cdef double normalize(double* log_w, Py_ssize_t size) noexcept nogil
-cdef Py_ssize_t draw_index(bitgen_t* rng, double* log_w, Py_ssize_t size) noexcept nogil
 cdef void log_dirichlet(bitgen_t* rng, double mass, const double* counts, Py_ssize_t size,
                         double* out) noexcept nogil
 cdef double dirichlet_evidence(double mass, const double* counts, Py_ssize_t size) noexcept nogil

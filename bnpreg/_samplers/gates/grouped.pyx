@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, fabs, fmax, log
+from libc.math cimport exp, fabs, fmax, log
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Block, BlockedSampler, Rows
+from bnpreg._samplers.discrete cimport IMPOSSIBLE, draw_index, normalize
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.variates cimport exponential, log_gamma, uniform
 
@@ -217,38 +218,6 @@ cdef void widen(Rows rows) noexcept nogil:
     rows.n_active = rows.n_components
     for k in range(rows.n_components):
         rows.active[k] = k
-
-
-cdef double normalize(double* log_w, Py_ssize_t size) noexcept nogil:
-    """Shift log weights so that the weights sum to 1, and return the log of their old sum."""
-    cdef Py_ssize_t k
-    cdef double top = -INFINITY, total = 0
-    for k in range(size):
-        top = max(top, log_w[k])
-    for k in range(size):
-        if log_w[k] > top - 40:
-            total += exp(log_w[k] - top)
-    total = log(total)
-    for k in range(size):
-        log_w[k] = max(log_w[k] - top - total, IMPOSSIBLE)
-    return top + total
-
-
-cdef Py_ssize_t draw_index(bitgen_t* rng, double* log_w, Py_ssize_t size) noexcept nogil:
-    """Draw k with probability proportional to exp(log_w[k]), which is overwritten."""
-    cdef Py_ssize_t k
-    cdef double top = -INFINITY, total = 0
-    for k in range(size):
-        top = max(top, log_w[k])
-    for k in range(size):
-        if log_w[k] > top - 40:
-            total += exp(log_w[k] - top)
-        log_w[k] = total
-    total *= uniform(rng)
-    for k in range(size - 1):
-        if total < log_w[k]:
-            return k
-    return size - 1
 
 
 cdef void log_dirichlet(bitgen_t* rng, double mass, const double* counts, Py_ssize_t size,

@@ -7,11 +7,11 @@ from libc.string cimport memset
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Expert, Rows
+from bnpreg._samplers.discrete cimport draw_index
 from bnpreg._samplers.gates.franchise cimport FranchiseGate
 from bnpreg._samplers.gates.grouped cimport (
     Positive,
     dirichlet_evidence,
-    draw_index,
     log_dirichlet,
     widen,
 )

@@ -6,7 +6,8 @@ from libc.math cimport exp, expm1, fabs, log, log1p
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Rows
-from bnpreg._samplers.gates.grouped cimport GroupGate, Positive, normalize
+from bnpreg._samplers.discrete cimport normalize
+from bnpreg._samplers.gates.grouped cimport GroupGate, Positive
 from bnpreg._samplers.variates cimport bit_generator, log_gamma, uniform
 
 cdef enum:

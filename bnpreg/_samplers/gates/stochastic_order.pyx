@@ -6,7 +6,8 @@ from libc.math cimport INFINITY, exp, log, sqrt
 from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.blocked cimport Expert, Rows
-from bnpreg._samplers.gates.grouped cimport IMPOSSIBLE, GroupGate, Positive, log_rising
+from bnpreg._samplers.discrete cimport IMPOSSIBLE
+from bnpreg._samplers.gates.grouped cimport GroupGate, Positive, log_rising
 from bnpreg._samplers.loops.tiles cimport TILE
 from bnpreg._samplers.variates cimport exponential, log_beta, normal
 
