@@ -17,7 +17,7 @@ cdef class SoftmaxGate(Block):
     cdef double concentration_shape, concentration_rate  # the shape is 0 if it is fixed
     cdef Horseshoe prior
     cdef float[:, :, ::1] likelihoods  # (tile, component, row)
-    cdef float[:, ::1] narrow_coef, tile, weighted
+    cdef float[:, ::1] narrow_coef, tile
     cdef float[:, :, ::1] partials
     cdef SoftmaxLoops* softmax
     cdef BatchedLoops* batched

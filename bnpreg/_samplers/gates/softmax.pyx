@@ -48,7 +48,7 @@ cdef class SoftmaxGate(Block):
         self.position, self.momentum, self.gradient = aligned_zeros((3, d, K))
         self.factors = aligned_zeros((d, d, K))
         self.likelihoods = aligned_zeros(((rows.n_rows + TILE - 1) // TILE, K, TILE), np.float32)
-        self.tile, self.weighted = aligned_zeros((2, K, TILE), np.float32)
+        self.tile = aligned_zeros((K, TILE), np.float32)
         self.narrow_coef = aligned_zeros((d, K), np.float32)
         self.partials = aligned_zeros((d, K, PARTIALS), np.float32)
         self.softmax, self.batched = softmax_loops(), batched_loops()
@@ -71,9 +71,9 @@ cdef class SoftmaxGate(Block):
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         cdef bint adapting = rows.sweep < rows.n_warmup
         cdef double acceptance
-        self.store_likelihoods(rows)
         if adapting and rows.sweep % (2 + 18 * (rows.sweep > 10)) == 0:
             self.measure_information(rows)
+        self.store_likelihoods(rows)
         self.factor_metric()
         acceptance = self.travel(rows, rng)
         if adapting:
@@ -86,8 +86,8 @@ cdef class SoftmaxGate(Block):
 
     def measure(self, Rows rows):
         """The log posterior, its whitened gradient and the information, after a sweep."""
-        self.store_likelihoods(rows)
         self.measure_information(rows)
+        self.store_likelihoods(rows)
         self.factor_metric()
         self.position[:, :] = self.coef
         return self.evaluate(rows), np.array(self.gradient), np.array(self.information)
@@ -130,38 +130,42 @@ cdef class SoftmaxGate(Block):
         return width
 
     cdef void measure_information(self, Rows rows) noexcept nogil:
+        """Overwrites `likelihoods`."""
         cdef Py_ssize_t n_tiles = self.likelihoods.shape[0]
         cdef Py_ssize_t n_measured = min(n_tiles, MEASURED_TILES)
         cdef float inflation = <float>n_tiles / n_measured
         cdef const float* feature
-        cdef Py_ssize_t visit, tile, width, i, j, k
-        cdef float* curvature = &self.tile[0, 0]
-        cdef float* weighted = &self.weighted[0, 0]
+        cdef const float* curvature
+        cdef float* weighted = &self.tile[0, 0]
+        cdef Py_ssize_t visit, start, width, i, j, k
         self.information[:, :, :] = 0
         self.narrow(&self.coef[0, 0])
         for visit in range(n_measured):
-            tile = visit * n_tiles // n_measured
-            width = self.fill_logits(rows, tile)
-            self.softmax.curvatures(curvature, self.K, width)
-            for j in range(self.d):
-                feature = &self.features[j, tile * TILE]
+            width = self.fill_logits(rows, visit * n_tiles // n_measured)
+            self.softmax.curvatures(&self.tile[0, 0], self.K, width)
+            self.likelihoods[visit, :, :] = self.tile
+        for j in range(self.d):
+            for visit in range(n_measured):
+                start = visit * n_tiles // n_measured * TILE
+                width = min(TILE, rows.n_padded - start)
+                curvature, feature = &self.likelihoods[visit, 0, 0], &self.features[j, start]
                 for k in range(self.K):
                     for i in range(width):
                         weighted[k * TILE + i] = inflation * curvature[k * TILE + i] * feature[i]
                 self.softmax.accumulate(
-                    weighted, &self.features[0, tile * TILE], self.features.shape[1], j + 1,
-                    self.K, width, &self.partials[0, 0, 0],
+                    weighted, &self.features[0, start], self.features.shape[1], j + 1, self.K,
+                    width, &self.partials[0, 0, 0],
                 )
-                self.softmax.drain(
-                    &self.partials[0, 0, 0], (j + 1) * self.K, &self.information[j, 0, 0]
-                )
+            self.softmax.drain(
+                &self.partials[0, 0, 0], (j + 1) * self.K, &self.information[j, 0, 0]
+            )
 
     cdef void factor_metric(self) noexcept nogil:
         cdef Py_ssize_t j, k
         cdef double precision
-        memcpy(&self.factors[0, 0, 0], &self.information[0, 0, 0],
-               self.d * self.d * self.K * sizeof(double))
         for j in range(self.d):
+            memcpy(&self.factors[j, 0, 0], &self.information[j, 0, 0],
+                   (j + 1) * self.K * sizeof(double))
             precision = 1 / self.prior.variances[j - 1] if j else self.concentration[0] / self.K
             for k in range(self.K):
                 # Rounding in the information must not outweigh a weak prior.

@@ -12,7 +12,7 @@ cdef struct SoftmaxLoops:
     # tile[k, i] = Σ_j coef[j, k] · feature[j, i]
     void (*project)(const float* coef, const float* features, Py_ssize_t stride, Py_ssize_t d,
                     Py_ssize_t K, Py_ssize_t width, float* tile) noexcept nogil
-    # Σ_p sums[j, k, p] += Σ_i tile[k, i] · feature[j, i], where p < PARTIALS
+    # Σ_p sums[j, k, p] += Σ_i tile[k, i] · feature[j, i], over p ≤ PARTIALS packed lanes
     void (*accumulate)(const float* tile, const float* features, Py_ssize_t stride, Py_ssize_t d,
                        Py_ssize_t K, Py_ssize_t width, float* sums) noexcept nogil
     # totals[i] += Σ_p sums[i, p] for i < n, and those sums return to zero.

@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 
-from bnpreg._samplers.loops.softmax cimport BUNDLE, PARTIALS, SoftmaxLoops
+from bnpreg._samplers.loops.softmax cimport BUNDLE, SoftmaxLoops
 from bnpreg._samplers.loops.tiles cimport GRAIN, TILE
 
 include "elementary.pxi"
@@ -17,6 +17,7 @@ cdef extern from *:
 
 cdef enum:
     LANES = VECTOR_BYTES // 4
+    LINES = 3  # features at a time: with a bundle, their sums fill the registers
 
 
 cdef void project(const float* coef, const float* features, Py_ssize_t stride, Py_ssize_t d,
@@ -48,29 +49,28 @@ cdef void project(const float* coef, const float* features, Py_ssize_t stride, P
 
 cdef void accumulate(const float* tile, const float* features, Py_ssize_t stride, Py_ssize_t d,
                      Py_ssize_t K, Py_ssize_t width, float* sums) noexcept nogil:
-    cdef floats first[BUNDLE]
-    cdef floats second[BUNDLE]
-    cdef floats value, x, x_next
-    cdef const float* values
-    cdef Py_ssize_t bundle, pair, j, j_next, i, k
-    for bundle in range(K // BUNDLE):
-        values = tile + bundle * BUNDLE * TILE
-        for pair in range((d + 1) // 2):
-            j = 2 * pair
-            j_next = min(j + 1, d - 1)  # an odd last feature is summed twice, to the same place
-            for k in range(BUNDLE):
-                first[k] = (<floats*>(sums + (j * K + bundle * BUNDLE + k) * PARTIALS))[0]
-                second[k] = (<floats*>(sums + (j_next * K + bundle * BUNDLE + k) * PARTIALS))[0]
-            for i in range(width // LANES):
-                x = (<const floats*>(features + j * stride))[i]
-                x_next = (<const floats*>(features + j_next * stride))[i]
+    cdef floats totals[LINES][BUNDLE]
+    cdef const floats* x[LINES]
+    cdef floats* targets[LINES]
+    cdef floats value
+    cdef Py_ssize_t band, bundle, line, j, i, k
+    for band in range((d + LINES - 1) // LINES):
+        for line in range(LINES):
+            j = min(band * LINES + line, d - 1)  # the last may be summed again, to the same place
+            x[line] = <const floats*>(features + j * stride)
+            targets[line] = <floats*>sums + j * K
+        for bundle in range(K // BUNDLE):
+            for line in range(LINES):
                 for k in range(BUNDLE):
-                    value = (<const floats*>(values + k * TILE))[i]
-                    first[k] += value * x
-                    second[k] += value * x_next
-            for k in range(BUNDLE):
-                (<floats*>(sums + (j * K + bundle * BUNDLE + k) * PARTIALS))[0] = first[k]
-                (<floats*>(sums + (j_next * K + bundle * BUNDLE + k) * PARTIALS))[0] = second[k]
+                    totals[line][k] = targets[line][bundle * BUNDLE + k]
+            for i in range(width // LANES):
+                for k in range(BUNDLE):
+                    value = (<const floats*>(tile + (bundle * BUNDLE + k) * TILE))[i]
+                    for line in range(LINES):
+                        totals[line][k] += value * x[line][i]
+            for line in range(LINES):
+                for k in range(BUNDLE):
+                    targets[line][bundle * BUNDLE + k] = totals[line][k]
 
 
 cdef void drain(float* sums, Py_ssize_t n, double* totals) noexcept nogil:
@@ -78,7 +78,7 @@ cdef void drain(float* sums, Py_ssize_t n, double* totals) noexcept nogil:
     cdef float total
     cdef Py_ssize_t i, p
     for i in range(n):
-        s, total = sums + i * PARTIALS, 0
+        s, total = sums + i * LANES, 0
         for p in range(LANES // 4):
             total += (s[4 * p] + s[4 * p + 1]) + (s[4 * p + 2] + s[4 * p + 3])
         totals[i] += total
