@@ -202,7 +202,7 @@ class MixtureRegressor(DistributionRegressor, SampledEstimator):
         rows = _spread(len(weights), N_PRIOR_ROWS)
         few, weights = data.take(rows), np.bincount(rows, minlength=len(weights)).astype(float)
         anything = np.full(few.y.shape, np.inf)
-        few = replace(few, lower=-anything, upper=anything)
+        few = replace(few, lower=-anything, upper=anything, times=None)
         lengths = {"n_chains": 8, "n_warmup": 10 * thin, "n_draws": 25, "thin": thin}
         run = self._extend(run, few, weights, lengths)
         return self._attributes(encoding, data, weights, run)

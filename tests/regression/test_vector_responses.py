@@ -108,6 +108,17 @@ def test_doubly_censored_durations_are_recovered(model, rng):
     assert_allclose(quartiles[:, 1], [[-0.17, 0.37], [0.63, 1.17]], atol=0.12)
 
 
+def test_the_prior_ignores_doubly_censored_times(rng, monkeypatch):
+    monkeypatch.setattr("bnpreg.regression._base.PRIOR_THINS", (20,))
+    onset, event = rng.lognormal(size=(2, 50)).cumsum(axis=0)
+    X, model = rng.normal(size=(50, 1)), LDDPRegressor(random_state=0)
+    spreads = [
+        model.sample_prior(X, y).draws_["coef_mean"][..., 0].std()
+        for y in (doubly_censored(onset, event), np.log(np.c_[onset, event - onset]))
+    ]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("onset", "event", "message"),
     [
