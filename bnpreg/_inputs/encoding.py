@@ -73,6 +73,7 @@ def encode_training(
         upper=upper,
         y=lower,
         times=None if times is None else times[present],
+        censored_share=np.average(np.isinf(upper - lower), axis=0, weights=counts).mean(),
     )
     bounds = read_bounds(parameters["y_bounds"], lower, upper, positive=is_survival(y))
     response, data = _with_response(data, rows, bounds, parameters)

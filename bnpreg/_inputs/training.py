@@ -42,6 +42,9 @@ class Training:
     y_scale: Floats = field(default_factory=lambda: np.ones(1))
     """If y has several columns, they are `y_location + y_scale * y` in the user's units."""
 
+    censored_share: float = 0.0
+    """The share of responses that the user gave as open at one end."""
+
     def take(self, rows: Ints) -> "Training":
         """The same data with only these rows, which may repeat."""
         if np.array_equal(rows, np.arange(len(self.y))):

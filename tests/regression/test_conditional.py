@@ -116,6 +116,17 @@ def test_a_rare_gap_does_not_erase_an_informative_one(rng):
     assert model.predict([[np.nan, 0, 0], [np.nan, 0, np.nan]]) == pytest.approx(5, abs=0.2)
 
 
+def test_a_row_of_one_column_averages_over_an_informative_gap(rng):
+    X = rng.normal(size=(600, 5))
+    X[:150, 1] = np.nan
+    model = ConditionalDensityRegressor(random_state=0).fit(
+        X, rng.normal(X[:, 0] + 4 * np.isnan(X[:, 1]), 0.3)
+    )
+    assert model.predict([[0, *[np.nan] * 4], [0, np.nan, 0, 0, 0]]) == pytest.approx(
+        [1, 4], abs=0.25
+    )
+
+
 def test_half_of_a_block_of_gaps_is_a_new_pattern(rng):
     X = rng.normal(size=(600, 3))
     y = rng.normal(2 * X[:, 0] + 2 * X[:, 1], 0.3)

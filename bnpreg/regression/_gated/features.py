@@ -20,9 +20,12 @@ from bnpreg.regression._working_model import fill, fit_working_model
 SCORE, RANK, SQUARE, LEVEL, VALUE = range(5)
 MAX_VALUES, ROWS_PER_VALUE = 6, 30
 MIN_LOCAL_COLUMNS, MAX_LOCAL_COLUMNS, ROWS_PER_LOCAL_COLUMN = 8, 20, 30
-MAX_LOCAL_LEVELS = 60
+MAX_GATE_FEATURES = 48  # a sweep costs their square; more predict no better
 MIN_GAPS = 5  # fewer missing cells than this cannot teach what missing means
 SAMPLE_SIZE = 20_000
+
+# (column, kind, detail): an indicator's level, or whether a rank differs from its score
+Term = tuple[int, int, int]
 
 
 class Features(NamedTuple):
@@ -39,11 +42,9 @@ def learn_features(data: Training, rng: np.random.Generator) -> Plain:
         data = data.take(rng.choice(len(data.y), SAMPLE_SIZE, replace=False))
     tables = [learn_ranks(column) for column in data.X.T]
     varying = np.array([table.shape[1] > 1 for table in tables])
-    local = _screen(data, varying, rng)
-    terms = np.array(
-        [term for j in np.flatnonzero(local).tolist() for term in _terms(j, data, tables[j])],
-        np.intp,
-    ).reshape(-1, 3)
+    offered = {j: _terms(j, data, tables[j]) for j in np.flatnonzero(varying).tolist()}
+    local = _screen(data, offered, rng)
+    terms = np.array([t for j in offered if local[j] for t in offered[j]], np.intp).reshape(-1, 3)
     design = {"ranks": tables, "n_levels": data.n_levels, "local": local, "terms": terms}
     design["working_model"] = fit_working_model(expand(design, data.X))
     design["flagged"], design["flag_rates"] = _flagged(np.isnan(data.X) & local)
@@ -83,8 +84,7 @@ def expand(design: Plain, X: Floats) -> Floats:
     return A.T
 
 
-def _terms(j: int, data: Training, table: Floats) -> list[tuple[int, int, int]]:
-    """(column, kind, detail): an indicator's level, or whether a rank differs from its score."""
+def _terms(j: int, data: Training, table: Floats) -> list[Term]:
     values = table[0]
     if data.n_levels[j]:
         return [(j, LEVEL, int(level)) for level in (values if len(values) > 2 else values[:1])]
@@ -102,19 +102,21 @@ def _flagged(missing: Bools) -> tuple[Ints, Floats]:
     return flagged, missing[:, flagged].mean(axis=0)
 
 
-def _screen(data: Training, varying: Bools, rng: np.random.Generator) -> Bools:
-    """The local columns: all, or on a wide table those that randomised trees use most."""
-    levels = np.where(data.n_levels > 2, data.n_levels, 0) * varying
+def _screen(data: Training, terms: dict[int, list[Term]], rng: np.random.Generator) -> Bools:
+    """The local columns: all that vary, or on a wide table those that randomised trees use most."""
+    columns = range(data.X.shape[1])
+    widths = np.array([sum(kind != SCORE for _, kind, _ in terms.get(j, [])) for j in columns])
     room = np.clip(len(data.y) // ROWS_PER_LOCAL_COLUMN, MIN_LOCAL_COLUMNS, MAX_LOCAL_COLUMNS)
-    if varying.sum() <= room and levels.sum() <= MAX_LOCAL_LEVELS:
-        return varying
+    if len(terms) <= room and widths.sum() <= MAX_GATE_FEATURES:
+        return widths > 0
     rows = rng.permutation(len(data.y))[:4000]
     forest = ExtraTreesRegressor(
         40, min_samples_leaf=5, max_features=0.5, random_state=int(rng.integers(2**31))
     )
     importance = forest.fit(data.X[rows], data.y[rows]).feature_importances_
-    local = np.zeros_like(varying)
-    for j in np.argsort(-importance, kind="stable"):
-        if local.sum() < room and levels[local].sum() + levels[j] <= MAX_LOCAL_LEVELS:
-            local[j] = varying[j]
+    local = np.zeros(len(widths), bool)
+    # A category of many levels must earn the room that it takes.
+    for j in np.argsort(-importance / np.sqrt(widths.clip(2)), kind="stable"):
+        if local.sum() < room and widths[local].sum() + widths[j] <= MAX_GATE_FEATURES:
+            local[j] = j in terms
     return local

@@ -72,7 +72,7 @@ def run_lengths(data: Training) -> dict[str, int]:
     """On a long table the draws of one chain differ little, so fewer sweeps lose nothing."""
     warmup, draws, thin = (120, 50, 1) if len(data.y) > 30_000 else (150, 40, 2)
     # Latent times beyond censoring drift out slowly, and short chains understate survival.
-    slowdown = 3 if np.isinf(data.upper - data.lower).mean() > 0.15 else 1
+    slowdown = 3 if data.censored_share > 0.15 else 1
     return {"n_warmup": warmup * slowdown, "n_draws": draws, "thin": thin * slowdown}
 
 

@@ -49,7 +49,22 @@ def rarity(gaps: Plain, X: Floats) -> Floats:
     counts = np.minimum.accumulate(np.minimum(counts, np.take_along_axis(own, order, 1)), axis=1)
     counts = np.take_along_axis(counts, order.argsort(axis=1), 1)
     seen[:, gaps["local"]] = np.where(missing, counts, np.inf)
-    return 1 / (1 + (seen / HALF_SEEN) ** 2)
+    shares = 1 / (1 + (seen / HALF_SEEN) ** 2)
+    return np.maximum(shares, shares.max(axis=1, keepdims=True) * _blanked(gaps, X))
+
+
+def _blanked(gaps: Plain, X: Floats) -> Floats:
+    """For each gap, the chance that it was made by whatever made the row's rare ones.
+
+    A row that shows next to nothing, as in a plot along one column, has been blanked. Its gaps
+    then tell nothing, and each should stay only as often as it did in training.
+    """
+    varying = np.isfinite(gaps["singles"])
+    missing = np.isnan(X) & varying
+    beyond_two = (missing.sum(axis=1, keepdims=True) - 2) / max(varying.sum() - 3, 1)
+    rates = np.where(varying, gaps["singles"], 0) / gaps["at_least"][0]
+    blanks = (1 - rates) * missing * beyond_two.clip(0, 1) ** 2
+    return blanks / np.maximum(blanks + rates, 1e-12)
 
 
 def imputing_noise(gaps: Plain, design: Plain, n_draws: int) -> tuple[Floats, Floats]:
