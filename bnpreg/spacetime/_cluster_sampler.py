@@ -4,13 +4,12 @@ import math
 from collections import deque
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from bnpreg._samplers.blocked import Rows
 from bnpreg._samplers.field_urn import FieldUrn
 from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
 from bnpreg._typing import Arrays, Floats, Plain
+from bnpreg.spacetime._cluster_means import Axes, ClusterMeans
 from bnpreg.spacetime._covariance import LOG_PARAMETER_SD
 from bnpreg.spacetime._field_sampler import COEF_VARIANCE, Fields, FieldSampler, draw_surface
 from bnpreg.spacetime._gaussian import draw_gaussian, root
@@ -18,39 +17,7 @@ from bnpreg.spacetime._readings import Noise
 
 N_SPLITS = 4
 N_STARTING_CLUSTERS = 8
-
-
-class Axes:
-    """Coordinates in which the noise's covariance is I and the surfaces' is diag(spectrum)."""
-
-    def __init__(self, noise: Floats, surface: Floats) -> None:
-        spectrum, self.basis, failed = lapack.dsygvd(surface, noise)
-        if failed:
-            raise np.linalg.LinAlgError("The two covariance matrices have no common axes.")
-        self.spectrum, self.noise, self.surface = np.maximum(spectrum, 0), noise, surface
-
-    def forward(self, fields: Floats) -> Floats:
-        return (fields.reshape(-1, len(self.basis)) @ self.basis).reshape(fields.shape)
-
-    def back(self, coordinates: Floats) -> Floats:
-        return coordinates @ self.basis.T @ self.noise
-
-
-class Clusters:
-    """The occupied clusters."""
-
-    def __init__(self, labels: NDArray[np.intc], variance: Floats) -> None:
-        counts = np.bincount(labels)
-        self.slots = counts.nonzero()[0]
-        self.inverse_sizes, self.variances = (
-            1 / counts[self.slots, None],
-            variance[self.slots, None],
-        )
-        self.averaging = (labels == self.slots[:, None]) * self.inverse_sizes
-
-    def precisions(self, axes: Axes) -> Floats:
-        """Those of the clusters' means about the common surface, of shape (cluster, axis)."""
-        return 1 / (self.variances * (axes.spectrum + self.inverse_sizes))
+FEW_CLUSTERS = 8  # whose Cholesky factors cost less than one set of axes
 
 
 class ClusterSampler(FieldSampler):
@@ -110,8 +77,8 @@ class ClusterSampler(FieldSampler):
             own, sds = self.surfaces[labels], np.sqrt(self.variance[labels, None])
             fields = own + noise.complete(fields - own, sds, rng)
 
-        clusters = Clusters(labels, self.variance)
-        axes = self.update_base(fields, clusters, noise.covariance, rng, tune)
+        clusters = ClusterMeans(fields, labels, self.variance)
+        axes = self.update_base(clusters, noise.covariance, rng, tune)
         z = self.update_common(fields + trend, clusters, axes, rng)
         concentration, prior = self.variables["concentration"].item(), self.design["variance_prior"]
         FieldUrn(z, labels, self.size, axes.spectrum, concentration, prior).run(rng, N_SPLITS)
@@ -136,15 +103,10 @@ class ClusterSampler(FieldSampler):
             self.surfaces[k] = self.common + sd * departure
 
     def update_base(
-        self,
-        fields: Floats,
-        clusters: Clusters,
-        noise: Floats,
-        rng: np.random.Generator,
-        tune: bool,
+        self, clusters: ClusterMeans, noise: Floats, rng: np.random.Generator, tune: bool
     ) -> Axes:
         """Draw A and c given the clusters' means."""
-        means, walker = clusters.averaging @ fields, self.walkers["surface"]
+        walker, ratio = self.walkers["surface"], self.ratio[0]
         recent: deque[Axes] = deque(maxlen=2)  # the current matrix's and a proposal's
 
         def axes_of(matrix: Floats) -> Axes:
@@ -154,20 +116,15 @@ class ClusterSampler(FieldSampler):
             recent.append(Axes(noise, matrix))
             return recent[-1]
 
-        def log_likelihood(axes: Axes, ratio: float) -> float:
-            z, precisions = means @ axes.basis, clusters.precisions(axes)
-            weighted, prior = precisions * z, ratio * axes.spectrum
-            pull, gain = weighted.sum(axis=0), 1 + prior * precisions.sum(axis=0)
-            squares = np.vdot(weighted, z) - pull.dot(pull * prior / gain)
-            return (np.log(precisions).sum() - np.log(gain).sum() - squares) / 2
-
-        ratio = self.ratio[0]
-        walker.update(lambda matrix: log_likelihood(axes_of(matrix), ratio), rng, tune=tune)
+        if len(clusters.slots) <= FEW_CLUSTERS:
+            walker.update(clusters.surface_likelihood(noise, ratio), rng, tune=tune)
+        else:
+            walker.update(lambda A: clusters.log_likelihood(axes_of(A), ratio), rng, tune=tune)
         axes = axes_of(walker.matrix)
         if self.design["common_surface"]:
             proposal = ratio * math.exp(rng.normal() * math.exp(rng.uniform(-2, 1)))
             old, new = (
-                log_likelihood(axes, c) - (math.log(c) / LOG_PARAMETER_SD) ** 2 / 2
+                clusters.log_likelihood(axes, c) - (math.log(c) / LOG_PARAMETER_SD) ** 2 / 2
                 for c in (ratio, proposal)
             )
             if new > old - rng.exponential():
@@ -175,7 +132,7 @@ class ClusterSampler(FieldSampler):
         return axes
 
     def update_common(
-        self, fields: Floats, clusters: Clusters, axes: Axes, rng: np.random.Generator
+        self, fields: Floats, clusters: ClusterMeans, axes: Axes, rng: np.random.Generator
     ) -> Floats:
         """Draw β and then g; return what they leave of the fields, on the axes."""
         columns = np.empty((len(self.coef) + 1, *fields.shape))  # the terms, then the readings

@@ -32,7 +32,7 @@ def log_determinant(factor: Floats) -> float:
 def log_density(vectors: Floats, covariance: Floats) -> float:
     """That of independent centred rows, up to a constant."""
     factor = root(covariance)
-    whitened = (vectors @ inverse_root(factor).T).ravel()
+    whitened = lapack.dtrtrs(factor, vectors.T, lower=True)[0].ravel("K")
     return -0.5 * (len(vectors) * log_determinant(factor) + float(whitened @ whitened))
 
 

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteKernel
 
 from bnpreg._samplers.field_urn import FieldUrn
+from bnpreg.spacetime._cluster_means import Axes, ClusterMeans
 from bnpreg.spacetime._cluster_sampler import ClusterSampler
 from bnpreg.spacetime._covariance import Covariance, default_kernels
 from bnpreg.spacetime._field_sampler import Fields
@@ -59,6 +60,20 @@ def test_default_kernels_are_evaluated_as_scikit_learn_would(rng, name):
     covariance, kernel = Covariance(kernel, sites, surface=False), kernel.clone_with_theta(theta)
     assert_allclose(covariance.matrix(theta), kernel(sites), rtol=1e-7)
     assert_allclose(covariance.towards(theta, points, np.full(3, -1))[0], kernel(points, sites))
+
+
+@pytest.mark.parametrize("ratio", [0.0, 0.7])
+def test_both_likelihoods_of_cluster_means_match_the_dense_one(rng, ratio):
+    labels, variance = np.array([0, 3, 3, 1, 3, 0]), rng.gamma(3, size=4)
+    clusters = ClusterMeans(rng.normal(size=(6, 3)), labels, variance)
+    noise, scales = exponential(0.5), np.diag(variance[[0, 1, 3]])
+    found = []
+    for surface in exponential(1), 3 * exponential(0.2):
+        covariance = np.kron(scales + ratio, surface) + np.kron(scales / [2, 1, 3], noise)
+        dense = stats.multivariate_normal.logpdf(clusters.means.ravel(), cov=covariance)
+        by_site = clusters.log_likelihood(Axes(noise, surface), ratio)
+        found.append([by_site - dense, clusters.surface_likelihood(noise, ratio)(surface) - dense])
+    assert_allclose(*found)
 
 
 @pytest.mark.parametrize("prior", [None, (3.0, 2.0)])
@@ -170,6 +185,13 @@ class TestClusters(FieldBattery):
 @pytest.mark.slow
 class TestClustersOfFewReadings(TestClusters):
     observed = np.array([[1, 0, 1], [1, 0, 0], [0, 1, 1], [0, 0, 0]], bool)
+
+
+@pytest.mark.slow
+class TestManyClusters(TestClusters):
+    @pytest.fixture(autouse=True)
+    def no_number_is_few(self, monkeypatch):
+        monkeypatch.setattr("bnpreg.spacetime._cluster_sampler.FEW_CLUSTERS", 0)
 
 
 class TestSitewise(FieldBattery):
