@@ -317,7 +317,9 @@ def _check_sitewise(sites: Floats, size: int, n_kept_cells: int) -> None:
 
 
 def _prepare(design: Plain, data: Training) -> Callable[[int], Sampler]:
-    return partial(_sampler, design, Fields.of(data.y, data.X))
+    fields = Fields.of(data.y, data.X)
+    # A worker process would get a contiguous copy, whose products round differently.
+    return partial(_sampler, design, replace(fields, features=fields.features.copy()))
 
 
 def _sampler(design: Plain, fields: Fields, chain: int) -> Sampler:
