@@ -161,4 +161,6 @@ def _complete(encoding: Plain, encoded: Floats) -> Any:
         columns[f"x{j}"] = np.where(missing, encoding["medians"][j], values)
         if encoding["flagged"][j]:
             columns[f"missing{j}"] = missing.astype(float)
+    if len(columns) == 1:  # stochtree cannot save such a model, and a copy changes no tree's odds
+        columns["copy"] = columns["x0"]
     return pd.DataFrame(columns)

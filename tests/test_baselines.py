@@ -29,3 +29,9 @@ def test_bart_learns_and_never_sees_nan(monkeypatch, n_variance_trees):
     assert model.score(new, 1e6 * y[200:]) > 0.5
     assert 0.75 < np.mean((low < 1e6 * y[200:]) & (1e6 * y[200:] < high)) < 1
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(new[:1]), model.predict(new)[:1])
+
+
+def test_bart_on_one_column_can_be_saved():
+    X, y = simulate(30)
+    model = BARTRegressor(n_trees=3, n_draws=4, random_state=0).fit(X[["a"]], y)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X[["a"]]), model.predict(X[["a"]]))
