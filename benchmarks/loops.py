@@ -66,9 +66,14 @@ def cases(repeats):
 
     parts = np.random.default_rng(0).uniform(0.5, 1, (3, 1, 64, K))
     mixtures, size = loops.load("mixture").Mixtures(*parts), parts[0].size
-    yield "mixture.density", False, lambda n: mixtures.density(np.ones((1, n))), (EXP + 7) * size
+    yield (
+        "mixture.density",
+        False,
+        lambda n: mixtures.evaluate(np.ones((1, n)), 0),
+        (EXP + 7) * size,
+    )
     per_point = (EXP + MILLS + 9) * size
-    yield "mixture.tail", False, lambda n: mixtures.tail(np.ones((1, n)), 1), per_point
+    yield "mixture.tail", False, lambda n: mixtures.evaluate(np.ones((1, n)), 1), per_point
 
 
 def main():

@@ -128,6 +128,9 @@ def _as_array(values: Any) -> NDArray[Any]:
 
 
 def _read_series(series: nw.Series[Any]) -> Column:
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
+        return native.to_numpy()  # asking narwhals would take longer than predicting a row
     dtype, name = series.dtype, str(series.name)
     if dtype.is_temporal():
         raise dates_error(name)

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri
+from scipy.special import ndtri
 
 from bnpreg._samplers.loops import load
 from bnpreg._typing import Components, Floats, Ints
-from bnpreg.distribution._base import TILE_FLOATS, Distribution
+from bnpreg.distribution._base import Distribution
 from bnpreg.distribution._law import Law, subdivide
 
 TYPICAL_COMPONENTS = 64
-SMALL = 1e-30
-LOG_2PI = np.log(2 * np.pi)
 
 
 class NormalMixture(Distribution):
@@ -70,36 +68,22 @@ class NormalLaw(Law):
         self.mixtures = self.loops.Mixtures(weights, means, sds)
 
     def density(self, y: Floats) -> Floats:
-        return self.mixtures.density(y)
+        return self.mixtures.evaluate(y, 0)
 
     def cdf(self, y: Floats) -> Floats:
-        return self.mixtures.tail(y, 1)
+        return self.mixtures.evaluate(y, 1)
 
     def sf(self, y: Floats) -> Floats:
-        return self.mixtures.tail(y, -1)
+        return self.mixtures.evaluate(y, -1)
 
     def log_density(self, y: Floats) -> Floats:
-        return self._log(self.density(y), y, lambda z, sd: -(z**2 + LOG_2PI) / 2 - np.log(sd))
+        return self.mixtures.logarithm(y, 0)
 
     def logcdf(self, y: Floats) -> Floats:
-        return self._log(self.cdf(y), y, lambda z, sd: log_ndtr(z))
+        return self.mixtures.logarithm(y, 1)
 
     def logsf(self, y: Floats) -> Floats:
-        return self._log(self.sf(y), y, lambda z, sd: log_ndtr(-z))
-
-    def _log(
-        self, values: Floats, y: Floats, log_term: Callable[[Floats, Floats], Floats]
-    ) -> Floats:
-        """The log of `values`; those near underflow are summed again in logs."""
-        result = np.log(values)
-        rows, columns = np.nonzero((values < SMALL) & np.isfinite(y))
-        step = max(1, TILE_FLOATS // self.weights[0].size)
-        for start in range(0, len(rows), step):
-            i, j = rows[start : start + step], columns[start : start + step]
-            weights, sds = self.weights[i] / self.weights.shape[1], self.sds[i]
-            terms = np.log(weights) + log_term((y[i, j, None, None] - self.means[i]) / sds, sds)
-            result[i, j] = logsumexp(np.where(weights * sds > 0, terms, -np.inf), axis=(1, 2))
-        return result
+        return self.mixtures.logarithm(y, -1)
 
     def ppf(self, q: Floats) -> Floats:
         table = self.loops.Table(self.mixtures, np.where((q > 0) & (q < 1), q, 0.5))

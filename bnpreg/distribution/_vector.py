@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from bnpreg._typing import Components, Floats
 from bnpreg.distribution._base import TILE_FLOATS, Distribution, read_points
-from bnpreg.distribution._normal import LOG_2PI, TYPICAL_COMPONENTS, NormalMixture
+from bnpreg.distribution._normal import TYPICAL_COMPONENTS, NormalMixture
 
 CACHED_FLOATS = 2**15
+LOG_2PI = np.log(2 * np.pi)
 
 
 class VectorNormalMixture:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import logsumexp
 from scipy.stats import norm
 
 from bnpreg._samplers.loops import load
@@ -37,15 +38,29 @@ def test_loops_match_naive_sums(variant, seed):
     below, above = naive(norm.cdf, parts, y), naive(norm.sf, parts, y)
     assert_allclose(below, levels, rtol=2e-6)
     assert_allclose(above, 1 - levels, rtol=2e-6)
-    assert_allclose(mixtures.tail(y, 1), below, rtol=1e-10)
-    assert_allclose(mixtures.tail(y, -1), above, rtol=1e-10)
-    assert_allclose(mixtures.density(y), naive(norm.pdf, parts, y), rtol=1e-10)
+    assert_allclose(mixtures.evaluate(y, 1), below, rtol=1e-10)
+    assert_allclose(mixtures.evaluate(y, -1), above, rtol=1e-10)
+    assert_allclose(mixtures.evaluate(y, 0), naive(norm.pdf, parts, y), rtol=1e-10)
 
     table = loops.Table(mixtures)
     edges = table.edges()
     y = edges[:, :-1] + 0.37 * np.diff(edges)
     assert_allclose(table.evaluate(y)[0], naive(norm.cdf, parts, y), rtol=0, atol=1e-6)
     assert_allclose(table.evaluate(y)[1], naive(norm.sf, parts, y), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_grids_and_far_tails_match_naive_sums(variant, seed):
+    parts = weights, means, sds = random_mixtures(seed)
+    mixtures = load("mixture").Mixtures(*parts)
+    y = np.median(means) + np.tile(np.linspace(-1, 1, 150) ** 3, (3, 1)) * 50 * sds.max()
+    y[1, :30], y[2] = y[1, 30], np.random.default_rng(seed).permutation(y[2])
+    for side, log_term in [(1, norm.logcdf), (-1, norm.logsf), (0, norm.logpdf)]:
+        terms = log_term(y[:, None, None], means[..., None], np.where(sds > 0, sds, 1)[..., None])
+        with np.errstate(divide="ignore"):
+            expected = logsumexp(terms + np.log(weights / weights.shape[1])[..., None], (1, 2))
+        assert_allclose(mixtures.logarithm(y, side), expected, rtol=1e-9, atol=1e-10)
+    assert np.diff(mixtures.evaluate(y[:2], 1)).min() > -1e-12
 
 
 @pytest.mark.parametrize("spike", [0.0, 1.0, 1e8])
@@ -62,7 +77,7 @@ def test_nan_components_are_reported(variant, part):
     parts = np.full((3, 1, 1, 2), 0.5)
     parts[part, ..., 1] = np.nan
     with pytest.raises(ValueError, match="not finite"):
-        load("mixture").Mixtures(*parts).density(np.zeros((1, 1)))
+        load("mixture").Mixtures(*parts).evaluate(np.zeros((1, 1)), 0)
 
 
 @pytest.mark.parametrize("seed", range(12))

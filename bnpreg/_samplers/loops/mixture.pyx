@@ -8,7 +8,7 @@ Hermite polynomials of degree 15.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, isnan, log, sqrt
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
@@ -18,6 +18,7 @@ include "elementary.pxi"
 cdef enum:
     BLOCK = 64  # components per pass over the accumulators
     ORDER = 8  # Taylor terms kept at a node
+    STRETCH = 12  # neighbouring points of a grid, which share a choice of components
     MAX_STEPS = 48  # outward from the centre, each at least doubling
 
 cdef Py_ssize_t LANES = max(4, VECTOR_BYTES // 8)
@@ -25,11 +26,15 @@ cdef double PEAK = 0.3989422804014327  # of the standard normal density
 cdef double TOLERANCE = 1e-7  # on a table's estimated error in probability; less in the tails
 cdef double NEGLIGIBLE = 1e-45  # smaller weights would give subnormal products
 cdef double TABLE_TAIL = 1e-15
+cdef double SMALL = 1e-30  # a sum below this may owe something to negligible weights
 cdef double SERIES_TAIL = 5e-4  # quantiles further out need every component
 
 
 cdef inline double mills(double z) noexcept nogil:
-    """Φ(−z) · exp(z² / 2) for z in [0, 40], to a relative 3e-12, by a Chebyshev fit."""
+    """Φ(−z) · exp(z² / 2) for z in [0, 40], to a relative 3e-12, by a Chebyshev fit.
+
+    Beyond, only its logarithm is needed, and it is good to 1e-6.
+    """
     cdef double t = 5 / (5 + z)
     cdef double s = t - 0.5
     cdef double s2 = s * s
@@ -118,6 +123,73 @@ cdef double sum_tail(const Row* row, double y, double side) noexcept nogil:
             total[i] += row.weights[start + i] * (tail if z < 0 else 1 - tail)
         start += BLOCK
     return min(add_up(total, used), 1.0)
+
+
+cdef double sum_in_logs(const Row* row, double y, double side) noexcept nogil:
+    """The log of `sum_tail`, or of `sum_density` if `side` is 0, for values that underflow."""
+    cdef double logs[BLOCK]
+    cdef double factors[BLOCK]
+    cdef double z, precision, tail, before, top = -INFINITY, total = 0
+    cdef Py_ssize_t start = 0, i, used
+    while start < row.size:
+        used, before = min(<Py_ssize_t>BLOCK, row.size - start), top
+        for i in range(used):
+            precision = row.inverse_sds[start + i]
+            z = (y - row.means[start + i]) * precision
+            tail = mills(fabs(z))
+            factors[i] = PEAK * precision if side == 0 else tail
+            factors[i] = 1 - tail * vector_exp(-0.5 * z * z) if side * z > 0 else factors[i]
+            logs[i] = vector_log(row.weights[start + i]) - (0.0 if side * z > 0 else 0.5 * z * z)
+        for i in range(used):
+            top = max(top, logs[i])
+        for i in range(used):
+            factors[i] *= vector_exp(logs[i] - top)
+        if top > -INFINITY:
+            total = total * vector_exp(before - top) + add_up(factors, used)
+        start += BLOCK
+    return top + log(total)
+
+
+cdef void prune(const Row* row, const double* log_heights, double low, double high, double side,
+                Row* near) noexcept nogil:
+    """A smaller mixture with the same density (`side` 0) or tail from `low` to `high`.
+
+    A term is left out if it is everywhere e^34 times smaller than some other term.
+    """
+    cdef double floors[BLOCK]
+    cdef double* tops = near.weights  # each is read before its place is written
+    cdef double above, below, nearest, farthest, floor = -INFINITY, whole = 0
+    cdef Py_ssize_t start = 0, size = 0, i, k, last_whole = -1
+    cdef bint is_whole
+    for i in range(BLOCK):
+        floors[i] = -INFINITY
+    while start < row.size:
+        for i in range(min(<Py_ssize_t>BLOCK, row.size - start)):
+            k = start + i
+            above = (high - row.means[k]) * row.inverse_sds[k]
+            below = (row.means[k] - low) * row.inverse_sds[k]
+            nearest = max(-below if side <= 0 else 0.0, -above if side >= 0 else 0.0, 0.0)
+            farthest = max(above if side <= 0 else 0.0, below if side >= 0 else 0.0, 0.0)
+            floors[i] = max(floors[i], log_heights[k] - 0.5 * farthest * farthest)
+            is_whole = (below if side > 0 else above if side < 0 else 0.0) < -7.5
+            tops[k] = INFINITY if is_whole else log_heights[k] - 0.5 * nearest * nearest
+        start += BLOCK
+    for i in range(BLOCK):
+        floor = max(floor, floors[i] - 34)
+    for k in range(row.size):
+        is_whole = tops[k] == INFINITY
+        whole += is_whole * row.weights[k]
+        last_whole = k if is_whole else last_whole
+        i = (tops[k] >= floor) & (not is_whole)
+        near.weights[size], near.means[size] = row.weights[k], row.means[k]
+        near.inverse_sds[size] = row.inverse_sds[k]
+        size += i
+    if last_whole >= 0:  # one of those wholly inside the tail stands for them all
+        near.weights[size], near.means[size] = whole, row.means[last_whole]
+        near.inverse_sds[size] = row.inverse_sds[last_whole]
+        size += 1
+    near.size = size
+    pad(near)
 
 
 cdef void expand(const Row* row, double x, double unit, Node* node) noexcept nogil:
@@ -221,12 +293,13 @@ cdef class Mixtures:
 
     cdef const double[:, :, :] weights, means, sds
     cdef double[:, ::1] scratch
-    cdef Row row
+    cdef Row row, near
 
     def __init__(self, weights, means, sds):
         self.weights, self.means, self.sds = weights, means, sds
-        self.scratch = np.empty((3, weights.shape[1] * weights.shape[2] + 8))
+        self.scratch = np.empty((7, weights.shape[1] * weights.shape[2] + 8))
         self.row = Row(0, &self.scratch[0, 0], &self.scratch[1, 0], &self.scratch[2, 0])
+        self.near = Row(0, &self.scratch[3, 0], &self.scratch[4, 0], &self.scratch[5, 0])
 
     cdef int pack(self, Py_ssize_t index, double floor) except -1 nogil:
         """Load the components of one row whose weight within their draw is above `floor`."""
@@ -256,25 +329,56 @@ cdef class Mixtures:
         self.row.size = size
         return 0
 
-    def density(self, const double[:, :] y):
-        cdef double[:, ::1] out = np.empty((y.shape[0], y.shape[1]))
-        cdef Py_ssize_t i, j
+    cdef void fill(self, const double[:] y, double side, bint in_logs,
+                   double[::1] out) noexcept nogil:
+        """Replace each NaN in `out` by the packed row's density or tail at y."""
+        cdef const Row* row = &self.row
+        cdef double* log_heights = &self.scratch[6, 0]
+        cdef double low, high
+        cdef Py_ssize_t j, k, stop, start = 0
+        cdef bint on_grid = y.shape[0] >= STRETCH and row.size > BLOCK
+        if on_grid:
+            for k in range(row.size):
+                log_heights[k] = vector_log(
+                    row.weights[k] * (1.0 if side else row.inverse_sds[k]))
+        while start < y.shape[0]:
+            stop, low, high = min(start + STRETCH, y.shape[0]), INFINITY, -INFINITY
+            for j in range(start, stop):
+                if isnan(out[j]):
+                    low, high = min(low, y[j]), max(high, y[j])
+            if on_grid and low <= high:
+                prune(&self.row, log_heights, low, high, side, &self.near)
+                row = &self.near
+            for j in range(start, stop):
+                if not isnan(out[j]):
+                    continue
+                if in_logs:
+                    out[j] = sum_in_logs(row, y[j], side)
+                else:
+                    out[j] = sum_tail(row, y[j], side) if side else sum_density(row, y[j])
+            start = stop
+
+    def evaluate(self, const double[:, :] y, double side):
+        """The mass below y if `side` is 1, the mass above if it is −1, and the density if 0."""
+        cdef double[:, ::1] out = np.full((y.shape[0], y.shape[1]), np.nan)
+        cdef Py_ssize_t i
         with nogil:
             for i in range(y.shape[0]):
                 self.pack(i, NEGLIGIBLE)
-                for j in range(y.shape[1]):
-                    out[i, j] = sum_density(&self.row, y[i, j])
+                self.fill(y[i], side, False, out[i])
         return out.base
 
-    def tail(self, const double[:, :] y, double side):
-        """The mass below y if `side` is 1, and above if it is −1."""
-        cdef double[:, ::1] out = np.empty((y.shape[0], y.shape[1]))
-        cdef Py_ssize_t i, j
-        with nogil:
-            for i in range(y.shape[0]):
-                self.pack(i, NEGLIGIBLE)
-                for j in range(y.shape[1]):
-                    out[i, j] = sum_tail(&self.row, y[i, j], side)
+    def logarithm(self, y, double side):
+        """The log of `evaluate`, accurate however small that is."""
+        values = self.evaluate(y, side)
+        small = (values < SMALL) & np.isfinite(y)
+        cdef const double[:, :] points = y
+        cdef double[:, ::1] out = np.log(values, out=np.full_like(values, np.nan), where=~small)
+        cdef Py_ssize_t i
+        for i in np.flatnonzero(small.any(axis=1)):
+            with nogil:
+                self.pack(i, 1e-280)
+                self.fill(points[i], side, True, out[i])
         return out.base
 
     def choose(self, const Py_ssize_t[:] draws, const double[:, :] uniforms):
@@ -351,26 +455,28 @@ cdef class Table:
             self.everywhere or min(lowest, highest) >= SERIES_TAIL)
         if self.in_series:
             self.series.absorb(row)
-        self.place(row, centre, unit, &nodes[MAX_STEPS])
+        cdef Nearby whole = Nearby(row[0], INFINITY, 0, 0, 0)
+        self.place(&whole, centre, unit, &nodes[MAX_STEPS])
         reach = 3 * unit
         while low > 0 and nodes[low].below >= lowest:
             low -= 1
-            self.place(row, centre - reach, unit, &nodes[low])
+            self.place(&whole, centre - reach, unit, &nodes[low])
             reach *= growth(MAX_STEPS - low)
         reach = 3 * unit
         while high < 2 * MAX_STEPS and nodes[high].above >= highest:
             high += 1
-            self.place(row, centre + reach, unit, &nodes[high])
+            self.place(&whole, centre + reach, unit, &nodes[high])
             reach *= growth(high - MAX_STEPS)
+        whole.reach = nodes[high].x - nodes[low].x
         for k in range(low, high):
-            self.refine(row, index, &nodes[k], &nodes[k + 1], unit)
+            self.refine(whole, index, &nodes[k], &nodes[k + 1], unit)
         return 0
 
-    cdef void place(self, const Row* row, double x, double unit, Node* node) noexcept nogil:
+    cdef void place(self, const Nearby* nearby, double x, double unit, Node* node) noexcept nogil:
         if self.in_series:
-            self.series.expand(row, x, unit, node)
+            self.series.expand(nearby, x, unit, node)
         else:
-            expand(row, x, unit, node)
+            expand(&nearby.row, x, unit, node)
 
     cdef double allowed_error(self, Py_ssize_t index, const Node* a,
                               const Node* b) noexcept nogil:
@@ -384,7 +490,7 @@ cdef class Table:
                 tail = min(tail, level, 1 - level)
         return INFINITY if tail == INFINITY else TOLERANCE * min(10 * tail, 1.0)
 
-    cdef int refine(self, const Row* row, Py_ssize_t index, const Node* a, const Node* b,
+    cdef int refine(self, Nearby nearby, Py_ssize_t index, const Node* a, const Node* b,
                     double unit) except -1 nogil:
         """Append the panels between two nodes, halving until they are accurate."""
         cdef Panel panel
@@ -393,9 +499,11 @@ cdef class Table:
         cdef Py_ssize_t j
         if not join(a, b, unit, &panel) < min(allowed, 1.0):
             if panel.right[0] - panel.left[0] > allowed and a.x < x < b.x:
-                self.place(row, x, unit, &middle)
-                self.refine(row, index, a, &middle, unit)
-                return self.refine(row, index, &middle, b, unit)
+                if self.in_series:
+                    self.series.narrow(&nearby, x, x - a.x)
+                self.place(&nearby, x, unit, &middle)
+                self.refine(nearby, index, a, &middle, unit)
+                return self.refine(nearby, index, &middle, b, unit)
             for j in range(1, ORDER):  # so little mass that a straight line will do
                 panel.left[j] = panel.right[j] = 0
         return self.append(&panel)

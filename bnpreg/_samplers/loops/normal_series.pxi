@@ -14,6 +14,13 @@ cdef struct Bucket:
     double moments[TERMS]
 
 
+# The loose components within `reach` of a panel's middle, and the weight of those on each side.
+cdef struct Nearby:
+    Row row
+    double reach, below, above
+    Py_ssize_t stored  # how much of the series' store this and the wider selections fill
+
+
 cdef inline double reference_precision(double inverse_sd) noexcept nogil:
     """Just below the middle of the class that shares an exponent and two bits of mantissa."""
     cdef uint64_t bits
@@ -27,22 +34,22 @@ cdef inline double nearest_whole(double x) noexcept nogil:
     return (x + 6755399441055744.0) - 6755399441055744.0
 
 
-cdef Py_ssize_t select_near(const Row* row, Node* node, int* near) noexcept nogil:
-    """List the components within 7 sds of a node, and add the others' weights to its tails."""
+cdef Py_ssize_t select_near(const Row* row, Node* node, double reach, int* near) noexcept nogil:
+    """List the components within `reach` and 7 sds of a node; add the others to its tails."""
     cdef double below[BLOCK]
     cdef double above[BLOCK]
     cdef int64_t is_near[BLOCK]
-    cdef double z, weight, x = node.x
+    cdef double z, limit, weight, x = node.x
     cdef Py_ssize_t start = 0, count = 0, i, used = min(<Py_ssize_t>BLOCK, row.size)
     for i in range(used):
         below[i] = above[i] = 0
     while start < row.size:
         for i in range(min(used, row.size - start)):
             z = (x - row.means[start + i]) * row.inverse_sds[start + i]
-            weight = row.weights[start + i]
-            below[i] += weight if z >= 7 else 0.0
-            above[i] += weight if z <= -7 else 0.0
-            is_near[i] = 1 if fabs(z) < 7 else 0
+            weight, limit = row.weights[start + i], 7 + reach * row.inverse_sds[start + i]
+            below[i] += weight if z >= limit else 0.0
+            above[i] += weight if z <= -limit else 0.0
+            is_near[i] = 1 if fabs(z) < limit else 0
         for i in range(min(used, row.size - start)):
             near[count] = start + i
             count += is_near[i]
@@ -57,17 +64,17 @@ cdef class Series:
     """The series that stand in for the crowded components of one row."""
 
     cdef Row references  # of the buckets, with their total weights
-    cdef Row loose  # the other components, while they are near a node
     cdef double[:, ::1] scratch
+    cdef double[:, ::1] store  # a stack of ever nearer selections of the other components
     cdef double[:, ::1] buckets  # one `Bucket` per row, and a spare one
     cdef int[::1] slots, owners, counts
     cdef uint64_t[::1] keys
 
     def __init__(self, Py_ssize_t n_components):
         cdef Py_ssize_t most = n_components // FEWEST_MEMBERS + LANES
-        self.scratch = np.empty((6, n_components + 8))
+        self.scratch = np.empty((3, most + LANES))
         self.references = Row(0, &self.scratch[0, 0], &self.scratch[1, 0], &self.scratch[2, 0])
-        self.loose = Row(0, &self.scratch[3, 0], &self.scratch[4, 0], &self.scratch[5, 0])
+        self.store = np.empty((3, 4 * (n_components + LANES)))
         self.buckets = np.empty((most, sizeof(Bucket) // sizeof(double)))
         self.slots = np.empty(4 * n_components + 16, dtype=np.intc)
         self.owners, self.counts = np.empty((2, n_components), dtype=np.intc)
@@ -149,22 +156,33 @@ cdef class Series:
         references.size = size
         pad(references)
 
-    cdef void expand(self, const Row* row, double x, double unit, Node* node) noexcept nogil:
-        """Like `expand`, for the series and what `absorb` left in `row`."""
-        cdef Node far
+    cdef Nearby select(self, const Nearby* wider, double x, double reach) noexcept nogil:
+        cdef const Row* row = &wider.row
+        cdef Py_ssize_t k, at = wider.stored
         cdef int* near = &self.slots[0]
-        cdef Row* loose = &self.loose
-        cdef Py_ssize_t k
-        far.x, far.below, far.above = x, 0, 0
-        loose.size = select_near(row, &far, near)
-        for k in range(loose.size):
-            loose.weights[k], loose.means[k] = row.weights[near[k]], row.means[near[k]]
-            loose.inverse_sds[k] = row.inverse_sds[near[k]]
-        pad(loose)
-        expand(loose, x, unit, node)
-        self.add_buckets(near, select_near(&self.references, &far, near), unit, node)
-        node.below = max(node.below + far.below, 0.0)
-        node.above = max(node.above + far.above, 0.0)
+        cdef Node far
+        far.x, far.below, far.above = x, wider.below, wider.above
+        cdef Row chosen = Row(select_near(row, &far, reach, near),
+                              &self.store[0, at], &self.store[1, at], &self.store[2, at])
+        for k in range(chosen.size):
+            chosen.weights[k], chosen.means[k] = row.weights[near[k]], row.means[near[k]]
+            chosen.inverse_sds[k] = row.inverse_sds[near[k]]
+        pad(&chosen)
+        return Nearby(chosen, reach, far.below, far.above, at + chosen.size)
+
+    cdef void narrow(self, Nearby* nearby, double x, double reach) noexcept nogil:
+        """Spare the nodes of a panel from searching all, if it is worth while and there is room."""
+        if 6 * reach < nearby.reach and nearby.stored + 2 * nearby.row.size < self.store.shape[1]:
+            nearby[0] = self.select(nearby, x, reach)
+
+    cdef void expand(self, const Nearby* nearby, double x, double unit, Node* node) noexcept nogil:
+        """Like `expand`, for the series and the components that `absorb` left."""
+        cdef Nearby here = self.select(nearby, x, 0)
+        cdef int* near = &self.slots[0]
+        expand(&here.row, x, unit, node)
+        self.add_buckets(near, select_near(&self.references, node, 0, near), unit, node)
+        node.below = max(node.below + here.below, 0.0)
+        node.above = max(node.above + here.above, 0.0)
 
     cdef void add_buckets(self, const int* chosen, Py_ssize_t size, double unit,
                           Node* node) noexcept nogil:
