@@ -150,7 +150,9 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         if len(data.y) > 30_000:
             return {"n_chains": 2, "n_warmup": 40, "n_draws": 10, "thin": 1}
         if len(data.y) > 2500:
-            return {"n_chains": 4, "n_warmup": 55, "n_draws": 15, "thin": 1}
+            # A draw holds clusters × features numbers, so wide tables keep fewer of their sweeps.
+            thin = min(3, 1 + int(np.where(data.n_levels > 2, data.n_levels, 1).sum()) // 18)
+            return {"n_chains": 4, "n_warmup": 55, "n_draws": -(-15 // thin), "thin": thin}
         return {"n_chains": 8, "n_warmup": 80, "n_draws": 20, "thin": 2}
 
     @classmethod
@@ -216,7 +218,6 @@ def _sampler(
         concentration=concentration,
         concentration_prior=prior,
         uniform_cohesion=design["uniform_cohesion"],
-        draws_weights=bool(views) and not design["uniform_cohesion"],  # only a DP has weights
         jumps=make_jumps(similarities),
     )
     sampler.variable("normal_scores", view, record=True, dtype=bool)

@@ -228,15 +228,14 @@ def naive_weights(model, table, draw, members, row):
         - log_cluster_prior(model, table, N_LEVELS, table[rows])
         for rows in members
     ]
-    if model.relevance is not None:  # these draws carry Dirichlet weights, not their means
-        expected = [rows.sum() or model.concentration for rows in members]
-        log_w += np.log(draw["weights"][: len(members)] / expected)
     return softmax(log_w)
 
 
 def assert_predicts(model, table, rows, moments):
     """`moments(draw, k, members, row)` gives a cluster's mean and variance."""
     grid, expected = np.linspace(-2, 2, 9), np.zeros((len(rows), 9))
+    for name in {"weight_errors", "normal_tilts", "learned_tilts"} & set(model.draws_):
+        model.draws_[name] *= 0
     for (draw, members), (i, row) in product(each_draw(model), enumerate(rows)):
         for k, weight in enumerate(naive_weights(model, table, draw, members, row)):
             mean, variance = moments(draw, k, table[members[k]], row)
@@ -252,11 +251,28 @@ def test_ppmx_predicts_by_the_papers_equations(parameters):
     assert_predicts(model, X, NEW, lambda draw, k, *_: (draw["means"][k], draw["variances"][k]))
 
 
+def test_errors_in_the_weights_follow_their_formula_and_cancel(variant, rng):
+    x = rng.normal(size=(200, 2))
+    model = PPMxRegressor(similarity="auxiliary", **RAW, n_chains=1, n_warmup=5, n_draws=4)
+    draws, rows = model.fit(x, x[:, 0]).draws_, np.vstack([x[:40], [[NAN, 0.3]]])
+    at_centre, tilts = draws["weight_errors"], draws["normal_tilts"]
+
+    def weights(scale):
+        draws.update(weight_errors=scale * at_centre, normal_tilts=scale * tilts)
+        return model.predict_labelled(rows).components()[0]
+
+    gaps = rows[:, None, None] - np.median(x, axis=0) - draws["normal_terms"][0, ..., 0]
+    errors = (at_centre + np.nansum(tilts * gaps, axis=-1)).clip(-0.5, 0.5)
+    errors -= np.sum(weights(0) * errors, axis=2, keepdims=True)
+    assert_allclose(weights(1), weights(0) * (1 + errors), atol=1e-5)
+    assert_allclose(weights(1) + weights(-1), 2 * weights(0), atol=1e-5)
+
+
 def test_published_vdlreg_predicts_with_plug_ins_that_leave_the_row_out(variant):
     model = VDLRegRegressor(**PAPER, similarity="auxiliary", slope_prior="dirichlet_laplace")
 
     def moments(draw, k, members, row):
-        slopes = np.sign(draw["slopes"][k]) * np.sqrt(draw["inflations"][k])
+        slopes = draw["slopes"][k] / np.sqrt(2 * draw["plugin_terms"][k, :, 1])
         parameters = draw["means"][k], draw["variances"][k], slopes
         return plugin_moments(members[:, :2], row[:2], 0, 0.1, *parameters)
 

@@ -145,6 +145,25 @@ def test_a_new_clusters_variance_grows_with_the_square_of_x(rng):
     assert_allclose(far - centre, 9 * model.draws_["coefficient_variances"][..., 1].ravel(), 1e-3)
 
 
+@pytest.mark.parametrize("parameters", [{"similarity": "auxiliary"}, {"relevance": 0.3}])
+def test_bands_reflect_the_weights_where_the_partition_is_certain(parameters, rng):
+    """The mean of y is the share of a far mode, whose standard error is binomial."""
+    y = rng.normal(np.arange(400) % 2, 0.01)
+    model = PPMxRegressor(**parameters, n_chains=2, n_warmup=30, n_draws=100, thin=1)
+    model.set_params(random_state=0, y_transform=None).fit(rng.normal(size=(400, 1)), y)
+    spread = model.predict_distribution([[np.nan]]).draws.mean().std()
+    assert spread == pytest.approx(0.5 / np.sqrt(400), rel=0.2)
+
+
+def test_bands_reflect_the_clusters_centres(rng):
+    """Two modes share one law of x, so the log odds have variance 4 (1 + x² / noise) / n."""
+    x, y = rng.normal(size=(400, 1)), rng.normal(np.arange(400) % 2, 0.01)
+    model = PPMxRegressor(similarity="auxiliary", similarity_variance=1, concentration=1e-6)
+    model.set_params(n_chains=2, n_warmup=30, n_draws=100, thin=1, y_transform=None, random_state=0)
+    spread = model.fit(x, y).predict_distribution([[2.0]]).draws.mean().std()
+    assert spread == pytest.approx(0.5 * np.sqrt(5 / 400), rel=0.2)
+
+
 def test_uniform_cohesion_weighs_clusters_equally(rng):
     model = PPMxRegressor(cohesion="uniform", **SHORT).fit(*curve(rng, 40, 2)[:2])
     weights = model.draws_["weights"]

@@ -108,7 +108,7 @@ cdef void add_regressions(const double* x, Py_ssize_t p, float y, Table centres,
         for i in range(PARTS):
             residual[i] = load(first + LEVEL * LANES + i * SINGLES) - y
             variance[i] = load(first + NOISE * LANES + i * SINGLES)
-            inflation[i] = variance[i] - variance[i]
+            inflation[i] = filled(0)
         for cell in range(cells.n_observed):
             term = first + cells.observed[cell]
             centre = centres.terms + block * centres.n_fields * LANES + cells.observed[cell]

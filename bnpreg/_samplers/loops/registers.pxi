@@ -18,6 +18,7 @@ cdef extern from *:
         for (int i = 0; i < VECTOR_BYTES / 8; i++) any |= mask[i];
         return any != 0;
     }
+    #define filled(value) ((Singles){0} + (float)(value))
     #define SINGLES (VECTOR_BYTES / 4)
     #define larger(a, b) ({ \\
         __typeof__((a) > (b)) mask = (a) > (b); \\
@@ -25,6 +26,7 @@ cdef extern from *:
     """
     ctypedef float Singles
     enum: SINGLES  # lanes in a register
+    Singles filled(float value) noexcept nogil
     Singles larger(Singles a, Singles b) noexcept nogil
     bint any_beyond(Singles a, float limit) noexcept nogil  # in absolute value
     Singles load(const float* source) noexcept nogil

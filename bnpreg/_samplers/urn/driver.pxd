@@ -96,7 +96,7 @@ cdef class UrnSampler(Sampler):
     cdef void* jump_pointers[MAX_JUMPS]
     cdef Py_ssize_t n_factors, n_jumps, n_holes
     cdef Similarity learner
-    cdef bint uniform_cohesion, learns_concentration, draws_weights
+    cdef bint uniform_cohesion, learns_concentration
     cdef double prior_shape, prior_rate
     cdef double[::1] concentration
     cdef int[::1] holes

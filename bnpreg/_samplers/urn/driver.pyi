@@ -45,7 +45,6 @@ class UrnSampler(Sampler):
         concentration: float,
         concentration_prior: tuple[float, float] | None = ...,
         uniform_cohesion: bool = ...,
-        draws_weights: bool = ...,
         jumps: Sequence[Jump] = ...,
     ) -> None: ...
     def jump(self, rng: np.random.Generator) -> None: ...

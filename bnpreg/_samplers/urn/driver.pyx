@@ -148,7 +148,7 @@ cdef class UrnSampler(Sampler):
     """
 
     def __init__(self, similarities, Expert expert, y, lower, upper, *, concentration,
-                 concentration_prior=None, uniform_cohesion=False, draws_weights=False, jumps=()):
+                 concentration_prior=None, uniform_cohesion=False, jumps=()):
         cdef Factor factor
         if len(similarities) >= MAX_FACTORS or len(jumps) > MAX_JUMPS:
             raise ValueError(f"The limits are {MAX_FACTORS} factors and {MAX_JUMPS} jumps.")
@@ -157,7 +157,7 @@ cdef class UrnSampler(Sampler):
         for jump in self.jumps:
             self.jump_pointers[self.n_jumps] = <void*><Jump?>jump
             self.n_jumps += 1
-        self.uniform_cohesion, self.draws_weights = uniform_cohesion, draws_weights
+        self.uniform_cohesion = uniform_cohesion
         self.learns_concentration = concentration_prior is not None
         if self.learns_concentration:
             self.prior_shape, self.prior_rate = concentration_prior
@@ -224,9 +224,9 @@ cdef class UrnSampler(Sampler):
         sizes = np.array(self.partition.sizes[:n_clusters + 1])
         weights = np.ones(len(sizes)) if self.uniform_cohesion else sizes.astype(float)
         weights[n_clusters] = self.concentration[0]
-        if self.draws_weights:
-            weights = np.maximum(rng.standard_gamma(weights), 1e-30)
         draw = Sampler.draw(self, rng) | {"sizes": sizes, "weights": weights / weights.sum()}
+        if not self.uniform_cohesion:  # Dirichlet weights would stray this far, in proportion
+            draw["weight_errors"] = rng.normal(0, weights**-0.5).astype(np.float32)
         for factor in [*self.similarities, self.expert]:
             draw |= factor.draw(rng)
         self.partition.n_slots = n_clusters

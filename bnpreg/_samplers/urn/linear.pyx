@@ -112,7 +112,6 @@ cdef class LinearExpert(Expert):
             "means": parameters[:, COEFFICIENTS] + np.sum(slopes * terms[..., CENTRE], axis=1),
             "variances": parameters[:, VARIANCE].copy(),
             "slopes": slopes.astype(np.float32),
-            "inflations": (0.5 * slopes**2 / terms[..., CURVATURE]).astype(np.float32),
         }
 
     cdef void prepare(self) noexcept nogil:

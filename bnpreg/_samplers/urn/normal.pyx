@@ -59,6 +59,14 @@ cdef class NormalSimilarity(QuadraticSimilarity):
             &self.settings[0, 0], &self.settings[1, 0], &self.settings[2, 0], &self.settings[3, 0],
         )
 
+    def draw(self, rng):
+        """A tilt is how far the slope in x of the log ratio would move if ξ were drawn."""
+        noise, spread, power = np.asarray(self.settings)[1:, :self.p]
+        counts = np.asarray(self.statistics)[:self.partition.n_slots, :self.p]
+        variances = noise * spread / (noise + counts * spread)
+        tilts = rng.normal(0, np.sqrt(variances)) * power / (noise + variances)
+        return QuadraticSimilarity.draw(self, rng) | {f"{self.name}_tilts": tilts.astype("f4")}
+
     cdef void refresh(self, Py_ssize_t k) noexcept nogil:
         cdef const double* counts = &self.statistics[k, 0]
         self.loops.normal_terms(&self.prior, counts, counts + self.width, slot_terms(self.table, k))

@@ -87,12 +87,12 @@ cdef class PluginExpert(Expert):
         parameters[self.partition.candidate, MEAN] = self.means.centre[0]
         parameters[self.partition.candidate, VARIANCE] += self.means.variance[0]
         slopes = parameters[:, SLOPES:SLOPES + self.p]
+        terms = centres, inverse_sds**2 / 2, np.log(inverse_sds)  # as of a normal similarity
         return Expert.draw(self, rng) | {
             "means": parameters[:, MEAN].copy(),
             "variances": parameters[:, VARIANCE].copy(),
             "slopes": (slopes * inverse_sds).astype(np.float32),
-            "slope_centres": centres.astype(np.float32),
-            "inflations": (slopes**2).astype(np.float32),
+            "plugin_terms": np.stack(terms, axis=2, dtype=np.float32),
         }
 
     cdef inline double plug_in(self, Py_ssize_t j, const double* moments,
