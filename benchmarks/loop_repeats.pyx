@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bnpreg._samplers.loops.atoms cimport AtomLoops, atom_loops
+from bnpreg._samplers.loops.clusters cimport LANES, ClusterLoops, Table, cluster_loops
 from bnpreg._samplers.loops.softmax cimport PARTIALS, SoftmaxLoops, softmax_loops
 from bnpreg._samplers.loops.tiles cimport TILE, TileLoops, tile_loops
 
@@ -71,6 +73,44 @@ def tiles(str name, Py_ssize_t K, Py_ssize_t d, Py_ssize_t repeats):
     else:
         for _repeat in range(repeats):
             loops.draw_labels(&tile[0], K, &y[0], TILE, labels)
+
+
+def clusters(str name, Py_ssize_t K, Py_ssize_t d, Py_ssize_t repeats):
+    """One row against K clusters."""
+    cdef ClusterLoops* loops = cluster_loops()
+    cdef float[::1] terms = uniform((3 * d + 2) * K, "f"), room = uniform(3 * K, "f")
+    cdef float[::1] log_w = uniform(K, "f")
+    cdef double[::1] x = uniform(d, "d"), matrix = uniform(d * d, "d"), image = uniform(d, "d")
+    cdef Table table = Table(&terms[0], 3 * d + 2)
+    cdef Py_ssize_t _repeat, n_blocks = K // LANES
+    if name == "add_quadratics":
+        for _repeat in range(repeats):
+            loops.add_quadratics(&x[0], d, table, n_blocks, &log_w[0])
+    elif name == "add_regressions":
+        for _repeat in range(repeats):
+            loops.add_regressions(&x[0], d, 0, table, table, n_blocks, &room[0], &log_w[0])
+    elif name == "exponentiate":
+        for _repeat in range(repeats):
+            loops.exponentiate(&log_w[0], n_blocks, &room[0], &room[K])
+    elif name == "product":
+        for _repeat in range(repeats):
+            loops.product(&matrix[0], &x[0], d, &image[0])
+    else:
+        for _repeat in range(repeats):
+            loops.add_outer(&matrix[0], &x[0], 1e-3, d)
+
+
+def atoms(str name, Py_ssize_t n, Py_ssize_t repeats):
+    cdef AtomLoops* loops = atom_loops()
+    cdef double[::1] x = uniform(n, "d")
+    cdef float[::1] f = uniform(4 * n, "f")
+    cdef Py_ssize_t _repeat
+    if name == "add_normal":
+        for _repeat in range(repeats):
+            loops.add_normal(&x[0], n, 0, 1, &f[0])
+    else:
+        for _repeat in range(repeats):
+            loops.transfer(&f[0], &f[n], 0.1, &f[2 * n], n, &f[3 * n])
 
 
 def uniform(size, dtype):

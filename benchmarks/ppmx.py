@@ -1,6 +1,6 @@
-"""PPMx and VDLReg: agreement with the reference sampler, speed beside ppmSuite, and scale.
+"""PPMx and VDLReg: agreement with a reference sampler, speed beside ppmSuite, scale and bands.
 
-    python benchmarks/ppmx.py PATH_TO_SHARED [reference] [speed] [rows] [columns]
+    python benchmarks/ppmx.py PATH_TO_SHARED [reference] [speed] [rows] [columns] [bands]
 
 Times are CPU seconds on one core. ppmSuite's recorded figures are scaled to this machine, and it
 is also run here if R has it installed.
@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 import warnings
 from pathlib import Path
 from time import process_time
@@ -20,8 +21,11 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from ppmx_friedman import friedman_mean
+from prediction import seconds
+from scipy.special import expit
 
 from bnpreg import ExtrapolationWarning, PPMxRegressor, VDLRegRegressor
+from bnpreg.posterior import band
 
 PPMSUITE_DEFAULTS = {
     "similarity": "auxiliary",
@@ -48,7 +52,7 @@ def reference(shared):
         for name in ("data", "coclustering", "predictions")
     )
     y = table.pop("y")
-    model = PPMxRegressor(**PPMSUITE_DEFAULTS, n_chains=200, n_warmup=500, n_draws=100, thin=10)
+    model = PPMxRegressor(**PPMSUITE_DEFAULTS, n_chains=200, n_warmup=50, n_draws=100, thin=3)
     labels = model.fit(table, y).label_draws_.reshape(-1, len(y))
     together = np.mean(labels[:, pairs.i] == labels[:, pairs.j], axis=0)
     means = model.predict(rows[table.columns])
@@ -73,11 +77,11 @@ def run_ppmsuite(X, y, n_chains, n_warmup, n_draws):
     return np.sum(lines, axis=0)[0], np.array(lines)[:, 1:], n_chains * (n_warmup + n_draws)
 
 
-def report(label, seconds, clusters, n_sweeps):
+def report(label, elapsed, clusters, n_sweeps):
     """Print one side's line; return its milliseconds per sweep and its ESS per second."""
     r_hat = array_stats.rhat(clusters) if len(clusters) > 1 else np.nan
-    rate = array_stats.ess(clusters, method="mean") / seconds if r_hat < 1.05 else np.nan
-    sweep = 1000 * seconds / n_sweeps
+    rate = array_stats.ess(clusters, method="mean") / elapsed if r_hat < 1.05 else np.nan
+    sweep = 1000 * elapsed / n_sweeps
     print(
         f"  {label:9} {sweep:9.3f} ms/sweep {clusters.mean():7.1f} clusters "
         f"{rate:7.1f} ESS/s  R-hat {r_hat:.3f}"
@@ -97,8 +101,8 @@ def speed(shared):
         lengths = {"n_chains": n_chains, "n_warmup": n_warmup, "n_draws": n_draws, "thin": thin}
         start = process_time()
         sizes = PPMxRegressor(**PPMSUITE_DEFAULTS, **lengths).fit(X, y).draws_["sizes"]
-        seconds, clusters = process_time() - start, np.count_nonzero(sizes, axis=2).astype(float)
-        sweep, rate = report("bnpreg", seconds, clusters, n_chains * (n_warmup + n_draws * thin))
+        elapsed, clusters = process_time() - start, np.count_nonzero(sizes, axis=2).astype(float)
+        sweep, rate = report("bnpreg", elapsed, clusters, n_chains * (n_warmup + n_draws * thin))
         slowdown = yardstick / record.yardstick_s
         peers = {"recorded, scaled": (record.ms_per_sweep * slowdown, record.ess_per_s / slowdown)}
         if theirs and has_ppmsuite():
@@ -113,19 +117,30 @@ def fit_friedman(model, n, p, missing):
     X = rng.random((n + 1000, p))
     y = rng.normal(friedman_mean(X))
     X[rng.random(X.shape) < missing] = np.nan
-    start = process_time()
-    fitted = model(random_state=0).fit(X[:n], y[:n])
-    seconds, start = process_time() - start, process_time()
-    error = np.mean((fitted.predict(X[n:]) - y[n:]) ** 2)
+    fitted = model(random_state=0)
+    elapsed = seconds(fitted.fit, X[:n], y[:n])
+    importances = fitted.feature_importances_
     print(
-        f"{model.__name__:16} {n:7} × {p:3}: {seconds:6.1f} s, {1e6 * seconds / n:5.0f} µs a row, "
+        f"{model.__name__}, {n} × {p}: {elapsed:.1f} s, {1e6 * elapsed / n:.0f} µs a row, "
         f"{np.count_nonzero(fitted.draws_['sizes'], axis=2).mean():.0f} clusters, "
-        f"test MSE {error:.2f}, predict {process_time() - start:.2f} ms a row, "
-        f"pickle {len(pickle.dumps(fitted)) / 1e6:.1f} MB, "
-        f"top columns {np.sort(np.argsort(-fitted.feature_importances_)[:5])} "
-        f"with {fitted.feature_importances_[:5].sum():.1%} of the importance",
+        f"pickle {len(pickle.dumps(fitted)) / 1e6:.1f} MB\n"
+        f"  test MSE {np.mean((fitted.predict(X[n:]) - y[n:]) ** 2):.2f}; top columns "
+        f"{np.sort(np.argsort(-importances)[:5])} with {importances[:5].sum():.1%} of the "
+        f"importance\n"
+        f"  one row {1e3 * seconds(fitted.predict, X[n : n + 1], repeats=15):.1f} ms; "
+        f"quantiles {seconds(fitted.predict_quantiles, X[n:]):.2f} ms a row; "
+        f"{tile_megabytes(fitted):.0f} MB for rows that could join any cluster",
         flush=True,
     )
+
+
+def tile_megabytes(fitted):
+    """Rows are predicted a tile at a time, and those with no cell observed take the most room."""
+    tracemalloc.start()
+    fitted.predict_quantiles(np.full((200, fitted.n_features_in_), np.nan))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def rows(shared):
@@ -139,8 +154,24 @@ def columns(shared):
         fit_friedman(model, 2000, 200, missing=0)
 
 
+def bands(shared):
+    """How often 90% bands for the mean hold the truth, at seven points in 50 tables of 300 rows."""
+    grid = np.linspace(-1.2, 1.2, 7)
+    for similarity in "learned", "auxiliary":
+        model, hits = PPMxRegressor(similarity=similarity, n_warmup=80, thin=2), []
+        for seed in range(50):
+            rng = np.random.default_rng(seed)
+            x, noise = rng.normal(size=300), rng.normal(0, 0.3, 300)
+            modes = 4 * (rng.random(300) < expit(x))
+            for y, truth in (modes, 4 * expit(grid)), (np.sin(x), np.sin(grid)):
+                model.set_params(random_state=seed).fit(x[:, None], y + noise)
+                lower, upper = band(model.predict_distribution(grid[:, None]).draws.mean(), 0.9)
+                hits.append(np.mean((lower < truth) & (truth < upper)))
+        print(f"{similarity}: two modes {np.mean(hits[::2]):.2f}, a sine {np.mean(hits[1::2]):.2f}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ExtrapolationWarning)
-    parts = {part.__name__: part for part in (reference, speed, rows, columns)}
+    parts = {part.__name__: part for part in (reference, speed, rows, columns, bands)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -7,7 +7,7 @@ from battery.tables import simulate
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
-from bnpreg import ConditionalDensityRegressor, LDDPRegressor
+from bnpreg import ConditionalDensityRegressor, LDDPRegressor, PPMxRegressor, VDLRegRegressor
 from bnpreg.model_selection import cross_val_predict_distribution
 
 distributed = pytest.importorskip("distributed")
@@ -38,7 +38,9 @@ def on_cluster(client, work):
     return result
 
 
-@pytest.mark.parametrize("estimator", [LDDPRegressor, ConditionalDensityRegressor])
+@pytest.mark.parametrize(
+    "estimator", [LDDPRegressor, ConditionalDensityRegressor, PPMxRegressor, VDLRegRegressor]
+)
 def test_chains(client, estimator):
     X, y = simulate(200, missing=0.1)
     model = estimator(n_jobs=-1, random_state=0)
@@ -53,8 +55,9 @@ def test_folds(client):
     assert_array_equal(remote.cdf(y), cross_val_predict_distribution(model, X, y).cdf(y))
 
 
-def test_prediction_batches(client):
-    model = LDDPRegressor(random_state=0).fit(*simulate(100))
+@pytest.mark.parametrize("estimator", [LDDPRegressor, PPMxRegressor, VDLRegRegressor])
+def test_prediction_batches(client, estimator):
+    model = estimator(random_state=0).fit(*simulate(100))
     X = simulate(6000, seed=1, missing=0.1)[0]
     local = model.predict_quantiles(X)
     assert_array_equal(

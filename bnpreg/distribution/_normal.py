@@ -25,6 +25,8 @@ class NormalMixture(Distribution):
     X : ndarray of shape (n, ...)
     n_draws : int
     n_jobs : int, optional
+    n_components : int, default=64
+        Roughly how many components a row has in a draw. It sets how many rows are taken at once.
     """
 
     def __init__(
@@ -33,10 +35,11 @@ class NormalMixture(Distribution):
         X: Floats,
         n_draws: int,
         n_jobs: int | None = None,
+        n_components: int = TYPICAL_COMPONENTS,
     ) -> None:
         self._components, self._X = components, X
         self.n_draws, self.n_jobs = n_draws, n_jobs
-        self._row_floats = n_draws * TYPICAL_COMPONENTS
+        self._row_floats = n_draws * n_components
 
     def __len__(self) -> int:
         return len(self._X)
@@ -52,7 +55,8 @@ class NormalMixture(Distribution):
         return weights, means, sds
 
     def _take(self, rows: Ints) -> Distribution:
-        return NormalMixture(self._components, self._X[rows], self.n_draws, self.n_jobs)
+        size = self._row_floats // self.n_draws
+        return NormalMixture(self._components, self._X[rows], self.n_draws, self.n_jobs, size)
 
     def _load(self, draws: Ints | None) -> Law:
         parts = self.components()

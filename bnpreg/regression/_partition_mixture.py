@@ -35,6 +35,8 @@ class PartitionMixture:
         }
         weights = draws["weights"]
         self.room = min(FIRST_ROOM, weights.shape[1])
+        # Few clusters matter to most rows, but all do to one with every cell missing.
+        self.typical_components = weights.shape[1] // 8
         # One quadratic family is evaluated in the compiled loop, and any others beside it.
         self.compiled = next((name for name in QUADRATIC if f"{name}_terms" in draws), None)
         self.clusters = {

@@ -16,6 +16,7 @@ from bnpreg.distribution import (
     Transformed,
     VectorNormalMixture,
 )
+from bnpreg.distribution._normal import TYPICAL_COMPONENTS
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def predictive(
     n_draws: int,
     n_jobs: int | None,
 ) -> Distribution | VectorNormalMixture:
-    """Undo the response's rules on the mixtures of encoded rows `X`."""
+    """Undo the response's rules on the mixtures of encoded rows `X`.
+
+    If the mixtures are large, `components` says so in an attribute `typical_components`.
+    """
     if "columns" in response:
         vectors = RescaledVectors(components, response["location"], response["scale"])
         return VectorNormalMixture(vectors, X, n_draws, len(response["columns"]), n_jobs)
@@ -61,8 +65,9 @@ def predictive(
     support = response["support"]
     if warp.is_affine:
         location, scale = warp.origin, warp.unit
+    size = max(TYPICAL_COMPONENTS, getattr(components, "typical_components", 0))
     base: Distribution = NormalMixture(
-        Rescaled(components, location, scale), X, n_draws, n_jobs=n_jobs
+        Rescaled(components, location, scale), X, n_draws, n_jobs, size
     )
     if not warp.is_affine:
         base = Transformed(base, warp)

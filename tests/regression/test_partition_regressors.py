@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,18 @@ def test_many_rows_with_many_clusters_are_predicted_as_if_alone(rng):
     rows = np.vstack([X[:40], np.full((1, 4), np.nan)])
     assert model.draws_["weights"].shape[2] > 100
     assert_allclose(model.predict(rows)[[3, 40]], [model.predict(rows[[i]])[0] for i in (3, 40)])
+
+
+def test_rows_that_could_join_any_of_many_clusters_take_bounded_memory(rng):
+    X = rng.normal(size=(2000, 6))
+    model = PPMxRegressor(relevance=0.999, n_chains=1, n_warmup=0, n_draws=4, thin=1)
+    model.fit(X, X[:, 0])
+    assert model.draws_["weights"].shape[2] > 1500
+    tracemalloc.start()
+    model.predict(np.full((1100, 6), np.nan))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6
 
 
 @pytest.mark.parametrize(
