@@ -112,6 +112,16 @@ cdef class BlockedSampler(Sampler):
         for block in self.blocks:
             block.initialize(self.rows, rng)
 
+    def follow(self, BlockedSampler pilot, rng):
+        """Start from the blocks of a chain on other rows; they must hold nothing per row."""
+        for block in pilot.blocks:
+            self.set_state(block.variables)
+        self.rows.active[:] = pilot.rows.active
+        self.rows.n_active = pilot.rows.n_active
+        cdef bitgen_t* stream = bit_generator(rng)
+        with nogil:
+            self.allocate(stream)
+
     def draw(self, rng):
         draw = {}
         for block in self.blocks:

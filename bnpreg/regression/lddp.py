@@ -27,6 +27,7 @@ from bnpreg.regression._linear_atoms import (
     residuals,
 )
 from bnpreg.regression._linear_features import feature_names, features, learn_encoding
+from bnpreg.regression._piloted import Builder, has_pilot, piloted
 from bnpreg.regression._priors import CONCENTRATION_CONSTRAINTS, fixed_or_gamma
 from bnpreg.regression._run_length import affordable_run
 from bnpreg.regression._vector_atoms import VectorAtoms, vector_atom_prior
@@ -136,7 +137,8 @@ class LDDPRegressor(LinearAtomPriors, ImportancesFromRelevance, MixtureRegressor
     def _run_lengths(self, data: Training) -> dict[str, int]:
         n_terms = 1 + np.maximum(data.n_levels, 1).sum()
         n_coefficients = n_terms * data.y[0].size
-        return affordable_run(len(data.y) * (30 + n_coefficients) + n_coefficients**3 / 2)
+        lengths = affordable_run(len(data.y) * (30 + n_coefficients) + n_coefficients**3 / 2)
+        return lengths | {"n_warmup": 100} if has_pilot(data) else lengths
 
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         encoding = learn_encoding(data, atoms=self.atoms)
@@ -155,19 +157,7 @@ class LDDPRegressor(LinearAtomPriors, ImportancesFromRelevance, MixtureRegressor
 
     @staticmethod
     def _sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-        size = design["n_components"]
-        terms = features(design["encoding"], data.X)
-        mass, mass_prior = design["concentration"]
-        make_gate: Callable[[], Block] = partial(DirichletProcessGate, size, mass, mass_prior)
-        if design["discount"]:
-            make_gate = partial(PitmanYorGate, size, mass, mass_prior, design["discount"])
-        start = partial(random_bands, residuals(terms, data.y), terms.values.shape[1], size)
-        if data.y.ndim == 1:
-            make_rows = partial(Rows, size, data.y, data.lower, data.upper)
-            make_expert = expert_builder(size, terms, design["atoms"])
-            return partial(_sampler, make_rows, make_gate, make_expert, start)
-        make_expert = expert_builder(size, terms, design["atoms"], VectorLinearExpert)
-        return partial(_sampler, vector_rows_builder(size, data), make_gate, make_expert, start)
+        return piloted(partial(_builder, design), data)
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
@@ -194,13 +184,29 @@ class LDDPRegressor(LinearAtomPriors, ImportancesFromRelevance, MixtureRegressor
         }
 
 
+def _builder(design: Plain, data: Training) -> Builder:
+    size = design["n_components"]
+    terms = features(design["encoding"], data.X)
+    mass, mass_prior = design["concentration"]
+    make_gate: Callable[[], Block] = partial(DirichletProcessGate, size, mass, mass_prior)
+    if design["discount"]:
+        make_gate = partial(PitmanYorGate, size, mass, mass_prior, design["discount"])
+    start = partial(random_bands, residuals(terms, data.y), terms.values.shape[1], size)
+    if data.y.ndim == 1:
+        make_rows = partial(Rows, size, data.y, data.lower, data.upper)
+        make_expert = expert_builder(size, terms, design["atoms"])
+        return partial(_sampler, make_rows, make_gate, make_expert, start)
+    make_expert = expert_builder(size, terms, design["atoms"], VectorLinearExpert)
+    return partial(_sampler, vector_rows_builder(size, data), make_gate, make_expert, start)
+
+
 def _sampler(
     make_rows: Callable[[], Rows],
     make_gate: Callable[[], Block],
     make_expert: Callable[[], Expert],
     start: Callable[[np.random.Generator], Ints],
     chain: int,
-) -> Sampler:
+) -> BlockedSampler:
     return BlockedSampler(make_rows(), [make_gate(), make_expert()], start)
 
 

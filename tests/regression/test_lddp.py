@@ -25,6 +25,14 @@ def test_two_crossing_lines_are_recovered(rng, discount):
     assert model.relevance_[0] > 10 * model.relevance_[1:].max()
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_long_table_needs_no_warm_up_even_if_sorted(rng):
+    X = rng.uniform(-1, 1, (21_000, 1))
+    y = rng.normal(np.repeat([2, -1], [7000, 14_000]) * X[:, 0], 0.2)
+    model = LDDPRegressor(n_chains=1, n_warmup=0, n_draws=1, thin=1, random_state=0).fit(X, y)
+    assert_allclose(model.predict_quantiles([[1.0]], [1 / 3, 5 / 6]), [[-1, 2]], atol=0.05)
+
+
 def test_categories_make_it_an_analysis_of_covariance(rng):
     X = pd.DataFrame({"site": rng.choice(list("abc"), 600), "dose": rng.normal(size=600)})
     y = X["site"].map({"a": 0, "b": 2, "c": -1}) + 0.5 * X["dose"] + rng.normal(0, 0.3, 600)
