@@ -17,6 +17,7 @@ from accuracy import MODELS
 from threadpoolctl import threadpool_limits
 
 LEVELS = np.arange(1, 100) / 100
+GRID = np.linspace(-3, 3, 100)
 METHODS = {
     "mean": lambda dist, y: dist.mean(),
     "std": lambda dist, y: dist.std(),
@@ -26,7 +27,9 @@ METHODS = {
     "interval": lambda dist, y: dist.interval(),
     "99 quantiles": lambda dist, y: dist.quantiles(LEVELS),
     "crps": lambda dist, y: dist.crps(y),
-    "density at 100": lambda dist, y: dist.density(y.mean() + y.std() * np.linspace(-3, 3, 100)),
+    "density at 100": lambda dist, y: dist.density(y.mean() + y.std() * GRID),
+    "survival at 100": lambda dist, y: dist.survival(y.mean() + y.std() * GRID),
+    "hazard at 100": lambda dist, y: dist.hazard(y.mean() + y.std() * GRID),
     "mode": lambda dist, y: dist.mode(),
     "hdr": lambda dist, y: dist.hdr(),
     "expect": lambda dist, y: dist.expect(np.abs),
@@ -56,7 +59,7 @@ def time_methods(model, X, y):
 
 def report_methods(protocol, names):
     table = {}
-    for dataset in ("concrete", "boys", "airquality"):
+    for dataset in ("concrete", "boys", "airquality", "geyser"):
         X, y = protocol.load(dataset)
         train, test = protocol.folds(len(y))[0]
         for name in [*names, "bart"]:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import stats
 
 import bnpreg
+from bnpreg.metrics import coverage, pinball_loss
 
 LEVELS = np.arange(1, 100) / 100
 N_TEST, N_SEEDS = 1000, 5
@@ -41,11 +42,6 @@ CASES = {  # rows, columns, mean and noise
 }
 
 
-def crps(y, quantiles):
-    errors = y[:, None] - quantiles
-    return np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean()
-
-
 def score(case, rng):
     n, p, function, noise = CASES[case]
     X = rng.normal(size=(n + N_TEST, p))
@@ -58,12 +54,14 @@ def score(case, rng):
     if case == "unseen gaps":
         X[n:][rng.random((N_TEST, p)) < 0.4] = np.nan
     model = bnpreg.ConditionalDensityRegressor(random_state=0).fit(X[:n], y[:n])
-    q, y = model.predict_quantiles(X[n:], LEVELS), y[n:]
+    dist, y = model.predict_distribution(X[n:]), y[n:]
+    truth = bnpreg.Distribution.from_samples(mean[n:, None] + noise.ppf(LEVELS))
+    low, high = dist.interval(0.98)
     return {
-        "CRPS": crps(y, q) / crps(y, mean[n:, None] + noise.ppf(LEVELS)),
-        "90% interval": np.mean((q[:, 4] <= y) & (y <= q[:, 94])),
-        "below 1%": np.mean(y < q[:, 0]),
-        "above 99%": np.mean(y > q[:, -1]),
+        "CRPS": pinball_loss(y, dist, LEVELS) / pinball_loss(y, truth, LEVELS),
+        "90% interval": coverage(y, dist, 0.9),
+        "below 1%": np.mean(y < low),
+        "above 99%": np.mean(y > high),
     }
 
 

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from bnpreg._inputs import response_intervals
+from bnpreg._inputs.response import cell_edges
 from bnpreg._typing import Floats, Ints
 from bnpreg._unwrap import predict_distribution
 from bnpreg.distribution import Distribution
@@ -33,7 +34,7 @@ def log_likelihoods(y: Any, dist: Distribution, recorded: Floats) -> Floats:
     """
     lower, upper = (ends.ravel() for ends in response_intervals(y))
     scores = log_score(y, dist, average=False)
-    edges = np.concatenate([[-np.inf], recorded[:-1] + np.diff(recorded) / 2, [np.inf]])
+    edges = cell_edges(recorded)
     cell, exact = edges[1:-1].searchsorted(lower), lower == upper
     of_cell = np.where(exact, dist.log_probability(edges[cell], edges[cell + 1]), scores)
     return np.stack([scores, exact & (dist.pmf(lower) > 0), of_cell])

@@ -14,8 +14,8 @@ class VersionedEstimator(BaseEstimator):
         return vars(self) | {"_format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: Plain) -> None:
-        vars(self).update(state)
-        if (version := vars(self).pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+        self.__dict__.update(state)
+        if (version := self.__dict__.pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {version}, but this release of "
                 f"bnpreg reads formats up to {FORMAT_VERSION}. Upgrade bnpreg."

@@ -9,8 +9,8 @@ from joblib import effective_n_jobs
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from bnpreg._inputs import response_intervals
 from bnpreg._inputs.columns import read_columns
+from bnpreg._inputs.intervals import response_intervals, response_name
 from bnpreg._inputs.table import check_columns, encode_table, learn_table
 from bnpreg._predictions import DistributionRegressor
 from bnpreg._typing import Floats, Plain
@@ -103,6 +103,7 @@ class BARTRegressor(DistributionRegressor):
             variance_forest_params={"num_trees": self.n_variance_trees},
         )
         self.model_, self._encoding, self.n_features_in_ = model, encoding, len(columns)
+        self.response_name_ = response_name(y)
         self.y_grid_ = np.linspace(values.min() - values.std(), values.max() + values.std(), 200)
         self.__dict__.pop("feature_names_in_", None)
         if names is not None:

@@ -150,6 +150,11 @@ class StackingDensityRegressor(DistributionRegressor, _BaseComposition):
         """The name of y, which plots use."""
         return self.estimators_[0].response_name_
 
+    @property
+    def y_range_(self) -> tuple[float, float]:
+        """The range of y, without wild values."""
+        return self.estimators_[0].y_range_
+
     def predict_distribution(self, X: Any) -> Distribution:
         """The weighted mixture of the models' predictive distributions for each row."""
         check_is_fitted(self, "weights_")

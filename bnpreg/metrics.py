@@ -2,18 +2,20 @@
 
 Scores return the mean over rows, weighted by `sample_weight` if given, or with
 ``average=False`` one value per row. Only :func:`log_score` and :func:`pit` are defined for
-censored responses.
+censored responses. With several responses, :func:`log_score` is of their joint density, and the
+other scores are averaged over them.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bnpreg._inputs import response_intervals
+from bnpreg._inputs.intervals import response_intervals, row_intervals
 from bnpreg._typing import Floats
 from bnpreg._unwrap import predict_distribution
-from bnpreg.distribution import Distribution
+from bnpreg.distribution import Distribution, VectorNormalMixture
 from bnpreg.distribution._base import check_levels, read_finite
 
 __all__ = [
@@ -32,8 +34,8 @@ def crps(
     y: Any, dist: Distribution, *, sample_weight: ArrayLike | None = None, average: bool = True
 ) -> Any:
     """The continuous ranked probability score, in the units of y. Lower is better."""
-    values = _exact(y, dist, "CRPS")
-    return _summarize(dist.crps(values), sample_weight, average)
+    scores = _by_row(lambda values, part: part.crps(values), y, dist, "CRPS")
+    return _summarize(scores, sample_weight, average)
 
 
 def log_score(
@@ -43,8 +45,8 @@ def log_score(
 
     A point mass scores its log probability, and a censored response that of its interval.
     """
-    if np.ndim(y) == 2 and not isinstance(dist, Distribution) and hasattr(dist, "logpdf"):
-        return _summarize(dist.logpdf(y), sample_weight, average)  # a vector response
+    if isinstance(dist, VectorNormalMixture):
+        return _summarize(dist.logpdf(_vectors(y, dist)), sample_weight, average)
     lower, upper = _intervals(y, dist)
     exact = lower == upper
     parts = (
@@ -64,11 +66,8 @@ def pit(y: Any, dist: Distribution, *, random_state: Any = 0) -> Floats:
     """
     lower, upper = _intervals(y, dist)
     top = dist.cdf(upper)
-    bottom = (
-        top - dist.pmf(upper)
-        if np.array_equal(lower, upper)
-        else (dist.cdf(lower) - (lower == upper) * dist.pmf(lower))
-    )
+    exact = lower == upper
+    bottom = (top if exact.all() else dist.cdf(lower)) - exact * dist.pmf(lower)
     uniforms = np.random.default_rng(random_state).random(len(dist))
     return np.clip(bottom + uniforms * (top - bottom), 0, 1)
 
@@ -82,9 +81,12 @@ def coverage(
     average: bool = True,
 ) -> Any:
     """The share of responses inside their central interval, ends included."""
-    values = _exact(y, dist, "Coverage")
-    low, high = dist.interval(level)
-    return _summarize(1.0 * ((low <= values) & (values <= high)), sample_weight, average)
+
+    def covered(values: Floats, part: Distribution) -> Floats:
+        low, high = part.interval(level)
+        return ((low <= values) & (values <= high)).astype(float)
+
+    return _summarize(_by_row(covered, y, dist, "Coverage"), sample_weight, average)
 
 
 def pinball_loss(
@@ -96,11 +98,15 @@ def pinball_loss(
     average: bool = True,
 ) -> Any:
     """The quantile loss at `level`, or its mean over several levels. Lower is better."""
-    values, levels = _exact(y, dist, "The pinball loss"), check_levels(level, "level")
+    levels = check_levels(level, "level")
     if levels.size == 0 or np.isin(levels, (0, 1)).any():
         raise ValueError(f"level must lie strictly between 0 and 1, not {level!r}.")
-    errors = values[:, None] - dist.quantiles(levels)
-    return _summarize(np.mean((levels - (errors < 0)) * errors, axis=-1), sample_weight, average)
+
+    def loss(values: Floats, part: Distribution) -> Floats:
+        errors = values[:, None] - part.quantiles(levels)
+        return np.mean((levels - (errors < 0)) * errors, axis=-1)
+
+    return _summarize(_by_row(loss, y, dist, "The pinball loss"), sample_weight, average)
 
 
 def interval_score(
@@ -112,10 +118,12 @@ def interval_score(
     average: bool = True,
 ) -> Any:
     """The central interval's width, plus 2 / (1 − level) times any miss. Lower is better."""
-    values = _exact(y, dist, "The interval score")
-    low, high = dist.interval(level)
-    miss = np.abs(values - values.clip(low, high))
-    return _summarize(high - low + 2 / (1 - level) * miss, sample_weight, average)
+
+    def score(values: Floats, part: Distribution) -> Floats:
+        low, high = part.interval(level)
+        return high - low + 2 / (1 - level) * np.abs(values - values.clip(low, high))
+
+    return _summarize(_by_row(score, y, dist, "The interval score"), sample_weight, average)
 
 
 def neg_crps_scorer(
@@ -138,17 +146,29 @@ def _intervals(y: Any, dist: Distribution) -> tuple[Floats, Floats]:
             "The arguments are (y, dist), where dist is the Distribution of one response from "
             f"predict_distribution, not {type(dist).__name__}."
         )
+    return row_intervals(y, len(dist))
+
+
+def _vectors(y: Any, dist: VectorNormalMixture) -> Floats:
     lower, upper = response_intervals(y)
-    if lower.shape not in [(len(dist),), (len(dist), 1)]:
-        raise ValueError(f"y has shape {lower.shape}, but dist has {len(dist)} rows.")
-    return lower.ravel(), upper.ravel()
+    if lower.shape != (shape := (len(dist), dist.n_responses)):
+        raise ValueError(f"y must have shape {shape}, as dist has, not {lower.shape}.")
+    if not np.array_equal(lower, upper):
+        raise ValueError("Score censored responses one at a time, with dist.marginal(j).")
+    return lower
 
 
-def _exact(y: Any, dist: Distribution, score: str) -> Floats:
+def _by_row(
+    score: Callable[[Floats, Distribution], Floats], y: Any, dist: Any, name: str
+) -> Floats:
+    """A score of exact responses, averaged over them if there are several."""
+    if isinstance(dist, VectorNormalMixture):
+        columns = enumerate(_vectors(y, dist).T)
+        return np.mean([score(values, dist.marginal(j)) for j, values in columns], axis=0)
     lower, upper = _intervals(y, dist)
     if not np.array_equal(lower, upper):
-        raise ValueError(f"{score} is undefined for censored responses. Use the log score.")
-    return lower
+        raise ValueError(f"{name} is undefined for censored responses. Use the log score.")
+    return score(lower, dist)
 
 
 def _summarize(scores: NDArray[Any], sample_weight: ArrayLike | None, average: bool) -> Any:

@@ -1,17 +1,15 @@
 """Stacking."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
-from battery.estimators import SHORT, SHORTEST
+from battery.estimators import SHORT, RegressorBattery
 from battery.tables import simulate
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import BayesianRidge, Ridge
-from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from bnpreg import LDDPRegressor, StackingDensityRegressor, censored, metrics
 from bnpreg.ensemble import stacking_weights
@@ -19,6 +17,12 @@ from bnpreg.ensemble import stacking_weights
 
 def pair(lengths):
     return [("a", LDDPRegressor(**lengths)), ("b", LDDPRegressor(**lengths))]
+
+
+class TestStack(RegressorBattery):
+    @classmethod
+    def full(cls, random_state=0, n_jobs=None, **parameters):
+        return StackingDensityRegressor(pair(parameters), random_state=random_state, n_jobs=n_jobs)
 
 
 def test_weights_recover_a_mixture():
@@ -46,14 +50,6 @@ def test_one_seed_gives_one_result_with_censoring_and_missing_cells():
     y = censored(y.clip(max=1), np.where(y > 1, np.inf, y))
     first, second = (StackingDensityRegressor(pair(SHORT), random_state=0) for _ in range(2))
     assert_array_equal(first.fit(X, y).predict_density(X), second.fit(X, y).predict_density(X))
-
-
-def test_scikit_learn_checks_on_the_stack():
-    elsewhere = ("check_regressors_train", "check_sample_weight_equivalence", "check_array_api")
-    with warnings.catch_warnings(action="ignore"):
-        for model, check in estimator_checks_generator(StackingDensityRegressor(pair(SHORTEST))):
-            if not check.func.__name__.startswith(elsewhere):
-                check(model)
 
 
 @pytest.mark.parametrize(

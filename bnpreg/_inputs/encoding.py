@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from bnpreg._inputs.columns import Column, as_labels, read_columns
 from bnpreg._inputs.doubly_censored import log_intervals, read_times
-from bnpreg._inputs.intervals import is_survival, response_intervals
+from bnpreg._inputs.intervals import is_survival, response_intervals, response_name
 from bnpreg._inputs.many_levels import MAX_PLAIN_LEVELS, level_scores
 from bnpreg._inputs.notices import warn
 from bnpreg._inputs.response import UNBOUNDED, encode_response, learn_response, read_bounds
@@ -79,14 +79,13 @@ def encode_training(
     response, data = _with_response(data, rows, bounds, parameters)
     scored = (data.n_levels > MAX_PLAIN_LEVELS) & ~is_group & standardize & (lower.ndim == 1)
     scores, data = _with_level_scores(data, scored, weights[present])
-    encoding: Plain = {
+    encoding = {
         "named": bool(given_names),
         "table": table,
         "scores": scores,
         "response": response,
+        "response_name": response_name(y),
     }
-    name = y.dtype.names[1] if is_survival(y) else getattr(y, "name", None)
-    encoding["response_name"] = name if name and isinstance(name, str) else "y"
     return encoding, data, weights
 
 

@@ -22,7 +22,8 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
     -------
     ndarray of shape (n_samples,)
         A structured array with fields ``"lower"`` and ``"upper"``. Pass it as `y`;
-        cross-validation splits it like any other array.
+        cross-validation splits it like any other array. If the ends have one name between
+        them, as series do, plots use it.
 
     Examples
     --------
@@ -34,7 +35,10 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
     low, high = read_numbers(lower, "lower"), read_numbers(upper, "upper")
     if low.shape != high.shape and low.ndim and high.ndim:
         raise ValueError(f"lower has shape {low.shape}, but upper has shape {high.shape}.")
-    y = np.empty(np.broadcast(low, high).shape, dtype=[("lower", float), ("upper", float)])
+    dtype = np.dtype([("lower", float), ("upper", float)])
+    if len(names := {response_name(lower), response_name(upper)} - {"y"}) == 1:
+        dtype = np.dtype(dtype, metadata={"name": names.pop()})  # which selecting rows keeps
+    y = np.empty(np.broadcast(low, high).shape, dtype)
     y["lower"], y["upper"] = low, high
     _check_intervals(y["lower"], y["upper"])
     return y
@@ -43,6 +47,14 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
 def is_survival(y: Any) -> bool:
     """Whether `y` is a scikit-survival array: an event flag, then a time."""
     return len(_fields(y)) == 2 and y.dtype[0].kind == "b"
+
+
+def response_name(y: Any) -> str:
+    """What the user calls `y`, if that is known."""
+    name = getattr(y, "name", None)
+    if _fields(y):
+        name = _fields(y)[1] if is_survival(y) else (y.dtype.metadata or {}).get("name")
+    return name if name and isinstance(name, str) else "y"
 
 
 def response_intervals(y: Any) -> tuple[Floats, Floats]:

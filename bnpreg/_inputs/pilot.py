@@ -10,14 +10,24 @@ MAX_REGIME_FEATURES, N_EM_STEPS = 30, 12
 MAX_DUMMIES = 30  # per column
 
 
-def pilot_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
+def pilot_features(X: Floats, n_levels: Ints) -> Floats:
+    """Standardised broken lines and dummies of rows sorted by y; those that follow y come first."""
+    numeric = np.nan_to_num(X[:, n_levels == 0])
+    parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6)]
+    parts += [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
+    E = np.hstack(parts)
+    E = E[:, E.max(axis=0) > E.min(axis=0)]
+    E = (E - E.mean(axis=0)) / E.std(axis=0)
+    return E[:, np.argsort(-np.abs(np.arange(len(E)) @ E))]
+
+
+def pilot_scores(features: Floats, Z: Floats, log_slopes: Floats) -> Floats:
     """Leave-one-out log-likelihood per row of y, up to a constant, for each transform of it.
 
-    `Z` and `log_slopes` are (n, transforms): the values and their log Jacobians. Rows come
-    in increasing order of y.
+    `Z` and `log_slopes` are (n, transforms): the values and their log Jacobians.
     """
-    n = len(X)
-    E = _features(X, n_levels, min(MAX_FEATURES, n // 4))
+    n = len(features)
+    E = features[:, : min(MAX_FEATURES, n // 4)]
     Z = Z - Z.mean(axis=0)
     projection = cho_solve(cho_factor(E.T @ E + np.eye(E.shape[1])), E.T)
     leverage = 1 / n + np.einsum("ij,ji->i", E, projection)
@@ -25,9 +35,9 @@ def pilot_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Fl
     return log_slopes.mean(axis=0) - 0.5 * np.log(np.mean(residuals**2, axis=0))
 
 
-def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
+def regime_scores(features: Floats, Z: Floats, log_slopes: Floats) -> Floats:
     """Like `pilot_scores`, but in sample and for a mixture of two regressions, fitted by EM."""
-    E = _small_design(X, n_levels)
+    E = _small_design(features)
     Z = Z.T[:, None] - Z.mean(axis=0)[:, None, None]  # (transforms, 1, n)
     errors = _residuals(E, Z, np.ones_like(Z))
     floor = 0.01 * np.mean(errors**2, axis=2, keepdims=True)  # against collapse onto ties
@@ -41,9 +51,9 @@ def regime_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> F
     return log_slopes.mean(axis=0) + total.mean(axis=(1, 2))
 
 
-def shape_free_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) -> Floats:
+def shape_free_scores(features: Floats, Z: Floats, log_slopes: Floats) -> Floats:
     """Like `pilot_scores`, but in sample and for a robust regression with noise of any shape."""
-    E = _small_design(X, n_levels)
+    E = _small_design(features)
     Z = (Z - Z.mean(axis=0)).T
     weights = np.ones_like(Z)
     for _ in range(N_EM_STEPS):
@@ -51,15 +61,15 @@ def shape_free_scores(X: Floats, n_levels: Ints, Z: Floats, log_slopes: Floats) 
         squares = errors**2 + 1e-300
         weights = 1 / (1 + squares / (4 * np.median(squares, axis=1, keepdims=True)))
     # The spacings of sorted residuals give their entropy, up to a constant.
-    errors, lag = np.sort(errors), int(np.sqrt(len(X)))
+    errors, lag = np.sort(errors), int(np.sqrt(len(E)))
     spacings = errors[:, lag:] - errors[:, :-lag] + 1e-9 * Z.std(axis=1, keepdims=True)
     return log_slopes.mean(axis=0) - np.log(spacings).mean(axis=1)
 
 
-def _small_design(X: Floats, n_levels: Ints) -> Floats:
+def _small_design(features: Floats) -> Floats:
     """An intercept, and few enough features to be judged in sample."""
-    n = len(X)
-    return np.column_stack([np.ones(n), _features(X, n_levels, min(MAX_REGIME_FEATURES, n // 10))])
+    n = len(features)
+    return np.column_stack([np.ones(n), features[:, : min(MAX_REGIME_FEATURES, n // 10)]])
 
 
 def _residuals(E: Floats, Z: Floats, weights: Floats) -> Floats:
@@ -67,14 +77,3 @@ def _residuals(E: Floats, Z: Floats, weights: Floats) -> Floats:
     weighted = E.T * weights[..., None, :]
     coef = np.linalg.solve(weighted @ E + 0.01 * np.eye(E.shape[1]), weighted @ Z[..., None])
     return Z - coef[..., 0] @ E.T
-
-
-def _features(X: Floats, n_levels: Ints, kept: int) -> Floats:
-    """Standardised broken lines and dummies: at most `kept`, those that best follow y's order."""
-    numeric = np.nan_to_num(X[:, n_levels == 0])
-    parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6)]
-    parts += [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
-    E = np.hstack(parts)
-    E = E[:, E.max(axis=0) > E.min(axis=0)]
-    E = (E - E.mean(axis=0)) / E.std(axis=0)
-    return E[:, np.argsort(-np.abs(np.arange(len(E)) @ E))[:kept]] if E.shape[1] > kept else E

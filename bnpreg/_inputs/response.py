@@ -6,6 +6,8 @@ draw a latent value. The rules are plain data:
 - `step`: the recording step, or 0. `celled` lists the values that get a cell that wide, and is
   None if all do.
 - `support`: the values of a coarse response, or None.
+- `lattice`: the values of any other response that keeps to its step, or None. A fit adds
+  `narrow` if its predictions are about as fine as that step, and so must be rounded to them.
 - `bounds`, and `atoms`: those that carry a point mass (infinite for the others).
 - `floor`, `ceiling`: values there or beyond are censored, at `floor_edge` and `ceiling_edge`.
 - `warp`, `location`, `scale`: the mixture sees (warp(y) − location) / scale.
@@ -207,10 +209,13 @@ def _learn_recording(
         # Untied values stay exact where that makes no difference, since they sample faster.
         rounded = step > FINE * spread and n_repeats >= counts.sum() / 4
         celled, plausible = None if rounded else values[counts > 1], n_repeats >= 5
-    coarse = plausible and may_round and len(values) > 1
-    coarse = coarse and (step > COARSE * spread or is_coarse_at_mode(values, counts, step))
-    support = discrete_support(values, counts, step, bounds) if coarse else None
-    return {"step": step, "celled": celled, "support": support}
+    support = lattice = None
+    if plausible and may_round and len(values) > 1 and step > 0:
+        if step > COARSE * spread or is_coarse_at_mode(values, counts, step):
+            support = discrete_support(values, counts, step, bounds, guess_ends=True)
+        else:
+            lattice = discrete_support(values, counts, step, bounds, guess_ends=False)
+    return {"step": step, "celled": celled, "support": support, "lattice": lattice}
 
 
 def _open_bounds(

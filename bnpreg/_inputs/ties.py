@@ -21,12 +21,12 @@ def recording_step(values: Floats, counts: Ints) -> float:
 
 
 def discrete_support(
-    values: Floats, counts: Ints, step: float, bounds: tuple[float, float]
+    values: Floats, counts: Ints, step: float, bounds: tuple[float, float], *, guess_ends: bool
 ) -> Floats | None:
-    """The values that a coarse response can take, or None if it does not keep to a scale.
+    """The values that a response can take, or None if it does not keep to a scale.
 
-    An even scale runs on past the values seen, but not below zero if none is negative, nor
-    past an end so crowded that values beyond it would have been seen.
+    An even scale runs on past the values seen. With `guess_ends`, it stops at zero if none is
+    negative, and at an end so crowded that values beyond it would have been seen.
     """
     mode = values[counts.argmax()]
     steps = (values - mode) / step
@@ -35,17 +35,21 @@ def discrete_support(
     if counts[~on_scale].sum() > strays or steps[-1] - steps[0] > MAX_SUPPORT:
         # An uneven scale, such as school grades, shows in that nearly every value recurs often.
         uneven = counts[counts == 1].sum() <= strays and np.median(counts) >= 10
-        return values[counts > 1] if uneven else None
+        return values[counts > 1] if uneven and guess_ends else None
     values, counts, steps = values[on_scale], counts[on_scale], steps[on_scale].round()
     if len(values) < 2:
         return None
     reach = 2 * max(5, steps[-1] - steps[0])
-    first = steps[0] - (0 if _ends_abruptly(counts) else reach)
-    last = steps[-1] + (0 if _ends_abruptly(counts[::-1]) else reach)
+    first = steps[0] - (0 if guess_ends and _ends_abruptly(counts) else reach)
+    last = steps[-1] + (0 if guess_ends and _ends_abruptly(counts[::-1]) else reach)
     unit = (values[-1] - values[0]) / (steps[-1] - steps[0])
     support = mode + unit * np.arange(first, last + 1)
+    # Values not yet seen will be written with as many decimals as those that were.
+    decimals = 1 - int(np.floor(np.log10(unit)))
+    if np.array_equal(values, values.round(decimals)):
+        support = support.round(decimals)
     support[(steps - first).astype(np.intp)] = values  # to the last bit
-    floor = max(bounds[0], 0.0) if values[0] >= 0 else bounds[0]
+    floor = max(bounds[0], 0.0) if guess_ends and values[0] >= 0 else bounds[0]
     support = support[(support > floor - 1e-4 * step) & (support < bounds[1] + 1e-4 * step)]
     return np.clip(support, floor, bounds[1])
 

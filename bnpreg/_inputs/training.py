@@ -45,6 +45,10 @@ class Training:
     censored_share: float = 0.0
     """The share of responses that the user gave as open at one end."""
 
+    def spaced_rows(self, size: int) -> Ints:
+        """The middles of up to `size` equal runs of rows."""
+        return np.unique((2 * np.arange(size) + 1) * len(self.y) // (2 * size))
+
     def take(self, rows: Ints) -> "Training":
         """The same data with only these rows, which may repeat."""
         if np.array_equal(rows, np.arange(len(self.y))):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnpreg._inputs.pilot import pilot_scores, regime_scores, shape_free_scores
+from bnpreg._inputs.pilot import pilot_features, pilot_scores, regime_scores, shape_free_scores
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Floats, Ints
 
@@ -42,17 +42,20 @@ def choose_warp(
     rows = np.linspace(0, len(y) - 1, min(len(y), MAX_ROWS)).astype(np.intp)
     Z = np.column_stack([warp.forward(y[rows]) for warp in candidates])
     log_slopes = np.column_stack([warp.log_derivative(y[rows]) for warp in candidates])
-    scores = pilot_scores(X[rows], n_levels, Z, log_slopes)
+    features = pilot_features(X[rows], n_levels)
+    scores = pilot_scores(features, Z, log_slopes)
     scores[0] += gain
     best = candidates[scores.argmax()]
     if best.curve != "asinh":
         return best
-    # To one regression, two straight regimes look like skew, and a transform would bend both.
     pair = [0, int(scores.argmax())]
-    if regime_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair]).argmax() == 0:
-        return candidates[0]
+    plain_and_best = features, Z[:, pair], log_slopes[:, pair]
+    # To one regression, two straight regimes look like skew, and a transform would bend both.
     # Nor is skewed noise a reason, if it is simply added to the mean.
-    if np.diff(shape_free_scores(X[rows], n_levels, Z[:, pair], log_slopes[:, pair])) < -MAX_LOSS:
+    if (
+        regime_scores(*plain_and_best).argmax() == 0
+        or np.diff(shape_free_scores(*plain_and_best)) < -MAX_LOSS
+    ):
         return candidates[0]
     return replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))
 

@@ -63,7 +63,8 @@ class ConcatenatedLaw(Law):
     positions: list[Ints]
 
     log_density, density = _by_part("log_density"), _by_part("density")
-    logpdf, plotted, mass = _by_part("logpdf"), _by_part("plotted"), _by_part("mass")
+    logpdf, plotted = _by_part("logpdf"), _by_part("plotted")
+    mass, scored_mass = _by_part("mass"), _by_part("scored_mass")
     cdf, sf, logcdf, logsf = _by_part("cdf"), _by_part("sf"), _by_part("logcdf"), _by_part("logsf")
     ppf, mean, var, crps = _by_part("ppf"), _by_part("mean"), _by_part("var"), _by_part("crps")
 

@@ -61,6 +61,10 @@ class Law(ABC):
     def mass(self, y: Floats) -> Floats:
         return np.zeros(y.shape)
 
+    def scored_mass(self, y: Floats) -> Floats:
+        """The point masses for which `logpdf` gives a probability, and not a density."""
+        return self.mass(y)
+
     def plotted(self, y: Floats) -> Floats:
         """The density, or the probabilities of a law that has none."""
         return self.density(y)

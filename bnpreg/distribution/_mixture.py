@@ -73,6 +73,9 @@ class MixtureLaw(Law):
     def mass(self, y: Floats) -> Floats:
         return self._average(self._each("mass", y))
 
+    def scored_mass(self, y: Floats) -> Floats:
+        return self._average(self._each("scored_mass", y))
+
     def cdf(self, y: Floats) -> Floats:
         return self._average(self._each("cdf", y))
 
@@ -83,7 +86,7 @@ class MixtureLaw(Law):
         return self._log_average(self._each("log_density", y))
 
     def logpdf(self, y: Floats) -> Floats:
-        mass = self.smoothed().mass(y)
+        mass = self.scored_mass(y)
         return np.where(mass > 0, np.log(mass), self._log_average(self._each("logpdf", y)))
 
     def logcdf(self, y: Floats) -> Floats:

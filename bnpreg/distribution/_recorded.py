@@ -46,10 +46,16 @@ class Rounded(Derived):
         Increasing.
     edges : array-like of shape (k + 1,)
         The edges of the cells, increasing from −∞ to ∞.
+    as_density : bool, default=False
+        Spread each probability over its cell in :meth:`pdf`, :meth:`logpdf` and :meth:`density`,
+        so that they can be compared with those of a continuous distribution.
     """
 
-    def __init__(self, base: Distribution, values: ArrayLike, edges: ArrayLike) -> None:
+    def __init__(
+        self, base: Distribution, values: ArrayLike, edges: ArrayLike, *, as_density: bool = False
+    ) -> None:
         super().__init__(base)
+        self.as_density = as_density
         self.values, self.edges = np.asarray(values, float), np.asarray(edges, float)
         if len(self.edges) != len(self.values) + 1 or np.isfinite(self.edges[[0, -1]]).any():
             raise ValueError("edges must run from -inf to inf, and number one more than values.")
@@ -57,7 +63,8 @@ class Rounded(Derived):
             raise ValueError("values and edges must be increasing.")
 
     def _load(self, draws: Ints | None) -> Law:
-        return RoundedLaw(self.base._load(draws), self.values, self.edges)
+        kind = HistogramLaw if self.as_density else RoundedLaw
+        return kind(self.base._load(draws), self.values, self.edges)
 
 
 @dataclass
@@ -102,6 +109,9 @@ class ClippedLaw(RecordedLaw):
     def mass(self, y: Floats) -> Floats:
         return np.exp(self._with_bounds(y, np.log(self.base.mass(y))))
 
+    def scored_mass(self, y: Floats) -> Floats:
+        return np.exp(self._with_bounds(y, np.log(self.base.scored_mass(y))))
+
     def logpdf(self, y: Floats) -> Floats:
         return self._with_bounds(y, self.base.logpdf(y))
 
@@ -141,20 +151,27 @@ class RoundedLaw(RecordedLaw):
         return self.cells[(self.values - self._slack).searchsorted(y, "right")]
 
     @property
+    def _steps(self) -> Floats:
+        return np.gradient(self.values) if len(self.values) > 1 else np.ones(1)
+
+    @property
     def _slack(self) -> Floats:
         """How close to each value counts as equal to it, since 3 × 0.1 is not 0.3."""
-        return 1e-5 * np.gradient(self.values) if len(self.values) > 1 else np.zeros(1)
+        return 1e-5 * self._steps
 
     def log_density(self, y: Floats) -> Floats:
         return np.full(y.shape, -np.inf)
 
-    def logpdf(self, y: Floats) -> Floats:
+    def _log_of_cell(self, y: Floats) -> Floats:
         cell = self._cell(y)
         return self.base.log_between(self.cells[cell], self.cells[cell + 1])
 
+    def logpdf(self, y: Floats) -> Floats:
+        return self._log_of_cell(y)
+
     def mass(self, y: Floats) -> Floats:
         is_value = np.abs(y - self.push(y)) <= self._slack[self._cell(y)]
-        return np.where(is_value, np.exp(self.logpdf(y)), 0.0)
+        return np.where(is_value, np.exp(self._log_of_cell(y)), 0.0)
 
     def plotted(self, y: Floats) -> Floats:
         return self.mass(y)
@@ -173,4 +190,18 @@ class RoundedLaw(RecordedLaw):
     def transformed(self, transform: Transform) -> Law:
         values, inner = (np.sort(transform.inverse(z)) for z in (self.values, self.cells[1:-1]))
         cells = np.concatenate([[-np.inf], inner, [np.inf]])
-        return RoundedLaw(transform_law(self.base, transform), values, cells)
+        return type(self)(transform_law(self.base, transform), values, cells)
+
+
+class HistogramLaw(RoundedLaw):
+    """A rounded variable whose likelihood is in the units of a density."""
+
+    def logpdf(self, y: Floats) -> Floats:
+        return self._log_of_cell(y) - np.log(self._steps[self._cell(y)])
+
+    def scored_mass(self, y: Floats) -> Floats:
+        return np.zeros(y.shape)
+
+    def plotted(self, y: Floats) -> Floats:
+        low, high = self.values[[0, -1]] + self._steps[[0, -1]] * [-0.5, 0.5]
+        return np.where((low <= y) & (y <= high), np.exp(self.logpdf(y)), 0.0)

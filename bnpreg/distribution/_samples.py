@@ -64,6 +64,9 @@ class SampleLaw(Law):
     def mass(self, y: Floats) -> Floats:
         return (self._count(y, "right") - self._count(y, "left")) / self.size
 
+    def scored_mass(self, y: Floats) -> Floats:
+        return np.zeros(y.shape)
+
     def ppf(self, q: Floats) -> Floats:
         ranks = np.ceil(q * self.size - 1e-9).astype(np.intp)  # 0.07 × 100 is above 7
         return np.take_along_axis(self.ordered, np.maximum(ranks - 1, 0), axis=1)

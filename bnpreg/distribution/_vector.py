@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnpreg._typing import Components, Floats
-from bnpreg.distribution._base import TILE_FLOATS, Distribution, read_points
+from bnpreg.distribution._base import TILE_FLOATS, Distribution, read_finite
 from bnpreg.distribution._normal import TYPICAL_COMPONENTS, NormalMixture
 
 CACHED_FLOATS = 2**15
@@ -83,7 +83,7 @@ class VectorNormalMixture:
 
     def logpdf(self, y: ArrayLike) -> Floats:
         """The joint log density at one point, or at one for each row; of shape (n,)."""
-        points, shape = _read_finite(y, "y"), (len(self), self.n_responses)
+        points, shape = read_finite(y, "y"), (len(self), self.n_responses)
         if points.shape not in (shape, shape[1:]):
             raise ValueError(f"y must have shape {shape} or {shape[1:]}, not {points.shape}.")
         return self._map(_log_density, np.broadcast_to(points, shape)[:, None])[:, 0]
@@ -99,7 +99,7 @@ class VectorNormalMixture:
                 f"With {self.n_responses} responses, give a grid of shape (n_points, "
                 f"{self.n_responses}), or use marginal(j).density."
             )
-        points = _read_finite(grid, "grid")
+        points = read_finite(grid, "grid")
         return np.exp(self._map(_log_density, np.broadcast_to(points, (len(self), *points.shape))))
 
     def quantiles(self, levels: ArrayLike) -> Floats:
@@ -142,13 +142,6 @@ class VectorNormalMixture:
             return np.concatenate(
                 [func(*self._components(self._X[t]), *(a[t] for a in arrays)) for t in tiles]
             )
-
-
-def _read_finite(values: ArrayLike, name: str) -> Floats:
-    points = read_points(values, name)
-    if np.isinf(points).any():
-        raise ValueError(f"Input {name} contains infinity.")
-    return points
 
 
 def _marginal(components: Callable[[Floats], Components], j: int, X: Floats) -> Components:

@@ -105,6 +105,7 @@ def response_grid(distribution: Distribution, grid: ArrayLike | None) -> tuple[F
     # A discrete response has probabilities on its values, and nothing just beside them.
     beside = values[:-1] + np.diff(values) / np.pi
     discrete = not distribution.density(beside[:: len(beside) // 20 + 1]).any()
+    discrete &= np.allclose(distribution.density(values[:1])[:, 0], distribution.pmf(values[0]))
     if grid is not None:
         points = read_finite(grid, "grid")
         if points.ndim != 1 or len(points) < 2:
@@ -115,8 +116,8 @@ def response_grid(distribution: Distribution, grid: ArrayLike | None) -> tuple[F
 
 def _mark_point_masses(ax: Axes, row: Distribution, place: int) -> None:
     color = ax.lines[-1].get_color()
-    for end in np.unique(row.quantiles([1e-3, 1 - 1e-3])):
-        if (mass := row.pmf(end)[0]) > 0:
+    for end in np.unique(row.quantiles([0, 1])):
+        if (mass := row.pmf(end)[0]) > 1e-3:
             ax.plot(end, 0, "^", color=color, clip_on=False, zorder=3)
             text, offset = f"{mass:.0%}", (0, 8 + 11 * place)
             ax.annotate(

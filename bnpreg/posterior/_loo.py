@@ -1,6 +1,5 @@
 """Leave-one-out cross-validation from one fit."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bnpreg._inputs.intervals import censored, row_intervals
+from bnpreg._inputs.notices import warn
 from bnpreg._typing import Floats
 from bnpreg.metrics import log_score
 from bnpreg.posterior._models import sampled_labels, scalar_distribution
@@ -85,10 +85,9 @@ def loo(model: Any, X: Any, y: Any) -> LeaveOneOut:
 
     good_k = float(min(1 - 1 / np.log10(n_draws), 0.7))
     if n_unreliable := int(np.sum(pareto_k > good_k)):
-        warnings.warn(
+        warn(
             f"{n_unreliable} of {n} rows have a Pareto k above {good_k:.2f}, so their scores are "
-            "too hopeful. Raise n_draws, or cross-validate with bnpreg.model_selection.compare.",
-            stacklevel=2,
+            "too hopeful. Raise n_draws, or cross-validate with bnpreg.model_selection.compare."
         )
     return LeaveOneOut(
         elpd=float(held_out.sum()),

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
-from sklearn.utils import Tags, estimator_html_repr
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,28 +17,18 @@ from bnpreg._inputs.encoding import encode_rows, encode_training
 from bnpreg._inputs.response import default_grid
 from bnpreg._predictions import DistributionRegressor
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._table import Table
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.distribution import Distribution
-from bnpreg.posterior._convergence import MAX_ERROR, diagnose, predictive_traces, quantile_error
 from bnpreg.regression import _report, _sampling
-from bnpreg.regression._predictive import predictive
+from bnpreg.regression._diagnostics import PredictiveDiagnostics
+from bnpreg.regression._predictive import is_narrow, predictive
+from bnpreg.regression._prior_draws import holding_prior
 from bnpreg.regression._sampled import SampledEstimator
 
-PRIOR_THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
-PRIOR_ERROR = 0.08
-PRIOR_GAIN = 0.75  # a round that leaves more of the error than this is the last
-N_PRIOR_ROWS = 3
 N_PROBES = 10
 
 
-def _spread(n_rows: int, size: int) -> Ints:
-    """The middles of up to `size` equal runs of rows."""
-    return np.unique((2 * np.arange(size) + 1) * n_rows // (2 * size))
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
-class MixtureRegressor(DistributionRegressor, SampledEstimator):
+class MixtureRegressor(PredictiveDiagnostics, DistributionRegressor, SampledEstimator):
     """A regressor whose posterior draws are normal mixtures.
 
     A model is a dataclass that adds its priors as fields and implements three hooks. Only
@@ -153,19 +142,7 @@ class MixtureRegressor(DistributionRegressor, SampledEstimator):
         -------
         estimator
         """
-        model, before = clone(self), np.inf
-        for thin in PRIOR_THINS:
-            model._adopt(model._fit_prior, X, y, thin)
-            error = model.monte_carlo_error_
-            # Heavy tails leave an error that thinning does not lower.
-            if error < PRIOR_ERROR or PRIOR_GAIN * before < error < MAX_ERROR:
-                break
-            before = error
-        return model
-
-    def _monte_carlo_error(self) -> float:
-        n_chains = len(self.chain_models_)
-        return max(quantile_error(part, n_chains) for part in self._checked(None).values())
+        return holding_prior(self, X, y)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Plain, Training, Floats]:
         return encode_training(
@@ -194,19 +171,6 @@ class MixtureRegressor(DistributionRegressor, SampledEstimator):
         run = self._extend(run, data, weights, self._lengths(self._run_lengths(repeated)))
         return self._attributes(encoding, data, weights, run) | {"_run": run}
 
-    def _fit_prior(self, X: Any, y: Any, thin: int) -> Plain:
-        """Responses that may be anything say nothing, and with few of them chains mix fast."""
-        encoding, data, weights = self._read(X, y, None)
-        run = _sampling.new_run(data, weights, self.get_params(deep=False))
-        run["design"] = self._learn_design(data, np.random.default_rng(_sampling.stream(run, 0)))
-        rows = _spread(len(weights), N_PRIOR_ROWS)
-        few, weights = data.take(rows), np.bincount(rows, minlength=len(weights)).astype(float)
-        anything = np.full(few.y.shape, np.inf)
-        few = replace(few, lower=-anything, upper=anything, times=None)
-        lengths = {"n_chains": 8, "n_warmup": 10 * thin, "n_draws": 25, "thin": thin}
-        run = self._extend(run, few, weights, lengths)
-        return self._attributes(encoding, data, weights, run)
-
     def _extend(self, run: Plain, data: Training, weights: Floats, lengths: Plain) -> Plain:
         return _sampling.extend_run(
             run,
@@ -220,12 +184,17 @@ class MixtureRegressor(DistributionRegressor, SampledEstimator):
 
     def _attributes(self, encoding: Plain, data: Training, weights: Floats, run: Plain) -> Plain:
         design, response, n_chains = run["design"], encoding["response"], len(run["chains"])
+        probes = data.X[data.spaced_rows(N_PROBES)]
+        if response.get("lattice") is not None:
+            components, n_draws = self._predictor(design, run["draws"]), n_chains * run["n_draws"]
+            unrounded = predictive(response, components, probes, n_draws, None)
+            response["narrow"] = is_narrow(unrounded, response["step"])
         # Each chain rounds fractional weights in its own way.
         rounded = (weights != weights.round()).any()
         fitted = {
             "_encoding": encoding,
             "_design": design,
-            "_probes": data.X[_spread(len(data.X), N_PROBES)],
+            "_probes": probes,
             "n_features_in_": len(data.names),
             "response_name_": encoding["response_name"],
             "draws_": run["draws"],
@@ -289,57 +258,9 @@ class MixtureRegressor(DistributionRegressor, SampledEstimator):
             )
         return super().score(X, lower, sample_weight)
 
-    def _checked(self, X: Any) -> dict[str, Distribution]:
-        """The distributions that diagnostics follow, by the prefix of their names."""
+    def _followed(self, X: Any) -> Any:
         check_is_fitted(self, "draws_")
-        whole = self._distribution(self._probes if X is None else self._encode(X), self.draws_)
-        if isinstance(whole, Distribution):
-            return {"": whole}
-        n_responses = len(self._encoding["response"]["columns"])
-        return {f"y{j} ": whole.marginal(j) for j in range(n_responses)}
-
-    def traces(self, X: Any = None) -> Arrays:
-        """Draws of quantities that do not depend on how components are numbered.
-
-        Parameters
-        ----------
-        X : array-like or dataframe of shape (n_samples, n_features), optional
-            The rows to follow. The default is ten training rows, which the model keeps.
-
-        Returns
-        -------
-        dict of ndarray
-            The predictive "mean", "5% quantile", "median", "95% quantile" and "density at
-            median", of shape (chain, draw, row); and each sampled parameter that is a single
-            number, of shape (chain, draw).
-        """
-        traces = {
-            prefix + name: trace
-            for prefix, part in self._checked(X).items()
-            for name, trace in predictive_traces(part, len(self.chain_models_)).items()
-        }
-        return traces | _report.scalar_traces(self.draws_)
-
-    def summary(self, X: Any = None) -> Table:
-        """Diagnostics of each of :meth:`traces`, and how close any truncation is to binding.
-
-        Parameters
-        ----------
-        X : array-like or dataframe of shape (n_samples, n_features), optional
-            The rows to follow. The default is ten training rows.
-
-        Returns
-        -------
-        Table
-            The posterior "mean" and "sd" and the Monte Carlo error "mcse", averaged over rows;
-            the median over rows of the bulk "ess" and the rank-normalised "r_hat"; and the
-            "worst r_hat". R-hat is NaN unless two chains sample the same model.
-        """
-        return diagnose(self.traces(X), self.chain_models_, _report.notes(self))
-
-    def _html_repr(self) -> str:
-        overview = _report.overview_html(self) if hasattr(self, "draws_") else ""
-        return estimator_html_repr(self) + overview
+        return self._distribution(self._probes if X is None else self._encode(X), self.draws_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

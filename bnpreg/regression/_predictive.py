@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from bnpreg.distribution import (
     VectorNormalMixture,
 )
 from bnpreg.distribution._normal import TYPICAL_COMPONENTS
+
+NARROW_STEPS = 3
+NARROW_SHARE = 0.25  # of the rows
 
 
 @dataclass(frozen=True)
@@ -73,4 +77,17 @@ def predictive(
         base = Transformed(base, warp)
     if support is not None:
         return Rounded(base, support, cell_edges(support))
+    if response.get("narrow"):
+        # A density still, or a search by log score could not compare narrow models with wide.
+        lattice = response["lattice"]
+        base = Rounded(base, lattice, cell_edges(lattice), as_density=True)
     return Clipped(base, *response["atoms"]) if np.isfinite(response["atoms"]).any() else base
+
+
+def is_narrow(probes: Any, step: float) -> bool:
+    """Whether intervals for the unrounded response would often miss its recorded value.
+
+    Rounding adds a variance of step² / 12, so a 90% interval of 3 steps covers about 88%.
+    """
+    low, high = probes.interval(0.9)
+    return bool(np.mean((low < high) & (high - low < NARROW_STEPS * step)) >= NARROW_SHARE)

@@ -11,6 +11,7 @@ run the estimator as given.
 import io
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -48,9 +49,9 @@ def coverage(model, X, y):
     return np.mean((low <= y) & (y <= high))
 
 
-def assert_proper_on_a_random_problem(model, seed):
+def assert_proper_on_a_random_problem(make_model, seed):
     X, y, weights, bounds = tables.random_problem(np.random.default_rng(seed))
-    model.set_params(y_bounds=bounds, random_state=seed)
+    model = make_model(y_bounds=bounds, random_state=seed)
     dist = model.fit(X, y, weights).predict_distribution(X[:5])
     levels = np.array([0.02, 0.3, 0.5, 0.9, 0.98])
     quantiles = dist.quantiles(levels)
@@ -67,7 +68,9 @@ def assert_proper_on_a_random_problem(model, seed):
     assert np.isfinite(model.predict_density(X[:2])).all()
 
 
-class EstimatorBattery:
+class RegressorBattery:
+    """The promises of anything with `predict_distribution`."""
+
     estimator = None
     expected_failures = {}
     """scikit-learn's checks that cannot hold for this model: {name: reason}."""
@@ -124,17 +127,13 @@ class EstimatorBattery:
         assert fitted.predict_density(rows).shape == (len(rows), len(fitted.y_grid_))
 
     def test_an_unseen_category_is_missing(self, fitted, rows):
-        if fitted._group_columns():
+        if getattr(fitted, "group", None) is not None:
             pytest.skip("the category is the group, so an unseen one is a new group")
         assert_array_equal(fitted.predict(rows.fillna({"g": "east"})), fitted.predict(rows))
 
     def test_far_rows_stay_finite_and_warn(self, fitted, rows):
         with pytest.warns(ExtrapolationWarning, match="'b'"):
             assert_sound(fitted, rows.assign(b=[-9999, 1e100] * 4))
-
-    def test_draws_and_labels_have_chain_and_draw_axes(self, fitted):
-        assert {draws.shape[:2] for draws in fitted.draws_.values()} == {(2, 4)}
-        assert fitted.label_draws_.shape == (2, len(fitted.label_draw_indices_), 60)
 
     def test_pickle_holds_only_public_classes(self, fitted, rows):
         class PublicOnly(pickle.Unpickler):
@@ -151,18 +150,11 @@ class EstimatorBattery:
     def test_the_seed_alone_decides_the_result(self, fitted, rows, monkeypatch):
         # Rounds of one sweep show up anything that a sampler remembers outside its state.
         monkeypatch.setattr("bnpreg._chains.ROUND_SECONDS", 0.0)
-        again = self.short(n_jobs=2).fit(*simulate(60, missing=0.1))
+        with parallel_config("threading"):
+            again = self.short(n_jobs=2).fit(*simulate(60, missing=0.1))
         assert_array_equal(again.predict(rows), fitted.predict(rows))
         other = self.short(random_state=1).fit(*simulate(60, missing=0.1))
         assert not np.array_equal(other.predict(rows), fitted.predict(rows))
-
-    def test_warm_start_adds_draws(self, fitted, rows):
-        model = pickle.loads(pickle.dumps(fitted)).set_params(warm_start=True, n_draws=3)
-        model.fit(*simulate(60, missing=0.1))
-        for name, before in fitted.draws_.items():
-            assert model.draws_[name].shape[:2] == (2, 7)
-            assert_array_equal(model.draws_[name][tuple(map(slice, before.shape))], before)
-        assert_sound(model, rows)
 
     def test_a_failed_fit_leaves_the_model_usable(self, fitted, rows):
         model = pickle.loads(pickle.dumps(fitted))
@@ -214,7 +206,6 @@ class EstimatorBattery:
         weights = np.concatenate([[0], rng.uniform(0.1, 2, 59)])
         model = self.short().fit(X, censored(lower, upper), sample_weight=weights)
         assert_sound(model, rows)
-        assert (model.label_draws_[..., 0] == -1).all()
 
     def test_a_weight_of_zero_drops_the_row(self, fitted, rows):
         X, y = simulate(60, missing=0.1)
@@ -224,44 +215,16 @@ class EstimatorBattery:
 
     @pytest.mark.parametrize("seed", range(6))
     def test_a_random_problem_gives_proper_distributions(self, seed):
-        assert_proper_on_a_random_problem(self.short(n_chains=1), seed)
+        assert_proper_on_a_random_problem(partial(self.short, n_chains=1), seed)
 
     def test_unusable_tables_are_refused(self, rows):
         for table, message in [
             (rows.assign(b=pd.Timestamp("2020")), "'b' holds dates"),
             (simulate(60)[0].assign(g=list(map("note {}".format, range(60)))), "'g' looks like"),
             (csr_array(np.eye(8)), "toarray"),
-        ][:: 2 if self.estimator._group_columns() else 1]:
+        ][:: 1 if getattr(self.estimator, "group", None) is None else 2]:
             with pytest.raises(ValueError, match=message):
                 self.short().fit(table, np.arange(table.shape[0]))
-
-    def test_posterior_summaries(self, fitted):
-        X, y = simulate(60, missing=0.1)
-        assert all(np.isfinite(trace).all() for trace in fitted.traces().values())
-        assert "Occupied components" in fitted._repr_html_()
-        assert_allclose(posterior.membership(fitted, X, y).sum(axis=1), 1)
-
-    def test_components_are_numbered_like_the_labels(self, rng):
-        X, side = simulate(60)[0], rng.choice([-1, 1], 60)
-        y = 10 * side + rng.normal(size=60)
-        model = self.short(n_warmup=40, y_transform=None).fit(X, y)
-        labelled = model.predict_labelled(X)
-        assert_allclose(labelled.mean(), model.predict(X), atol=0.05)
-        weights, means, sds = labelled.components()
-        shares = weights * norm.pdf(y[:, None, None], means, np.where(weights > 0, sds, 1))
-        shares /= shares.sum(axis=2, keepdims=True)
-        # If labels are drawn from these shares, a row's own share has the mean of their squares.
-        own = np.take_along_axis(shares, model.label_draws_.reshape(8, 60).T[..., None], axis=2)
-        assert own.mean() > 0.85 * np.sum(shares**2, axis=2).mean()
-
-    @pytest.mark.slow
-    def test_the_prior_is_wider_than_the_posterior_and_ignores_the_signal(self):
-        X, y = simulate(100)
-        prior = self.full().sample_prior(X, y)
-        low, median, high = prior.predict_quantiles(X).T
-        assert np.isfinite([low, high]).all()
-        assert np.median(high - low) > 5 * NOISE
-        assert np.mean((median - y) ** 2) > 2 * NOISE**2
 
     @pytest.mark.slow
     def test_scikit_learn_accuracy_check(self):
@@ -344,3 +307,52 @@ class EstimatorBattery:
         curves = self.full().fit(X, y).predict_distribution(X[:100]).survival(grid)
         truth = norm.sf(np.log(grid), tables.signal(X[:100])[:, None], NOISE)
         assert np.abs(curves - truth).mean() < 0.08
+
+
+class EstimatorBattery(RegressorBattery):
+    """And those of a model with chains and components of its own."""
+
+    def test_draws_and_labels_have_chain_and_draw_axes(self, fitted):
+        assert {draws.shape[:2] for draws in fitted.draws_.values()} == {(2, 4)}
+        assert fitted.label_draws_.shape == (2, len(fitted.label_draw_indices_), 60)
+
+    def test_a_row_of_no_weight_has_no_label(self, rng):
+        weights = np.concatenate([[0], rng.uniform(0.1, 2, 29)])
+        model = self.short(**SHORTEST).fit(*simulate(30), sample_weight=weights)
+        assert (model.label_draws_[..., 0] == -1).all()
+
+    def test_warm_start_adds_draws(self, fitted, rows):
+        model = pickle.loads(pickle.dumps(fitted)).set_params(warm_start=True, n_draws=3)
+        model.fit(*simulate(60, missing=0.1))
+        for name, before in fitted.draws_.items():
+            assert model.draws_[name].shape[:2] == (2, 7)
+            assert_array_equal(model.draws_[name][tuple(map(slice, before.shape))], before)
+        assert_sound(model, rows)
+
+    def test_posterior_summaries(self, fitted):
+        X, y = simulate(60, missing=0.1)
+        assert all(np.isfinite(trace).all() for trace in fitted.traces().values())
+        assert "Occupied components" in fitted._repr_html_()
+        assert_allclose(posterior.membership(fitted, X, y).sum(axis=1), 1)
+
+    def test_components_are_numbered_like_the_labels(self, rng):
+        X, side = simulate(60)[0], rng.choice([-1, 1], 60)
+        y = 10 * side + rng.normal(size=60)
+        model = self.short(n_warmup=40, y_transform=None).fit(X, y)
+        labelled = model.predict_labelled(X)
+        assert_allclose(labelled.mean(), model.predict(X), atol=0.05)
+        weights, means, sds = labelled.components()
+        shares = weights * norm.pdf(y[:, None, None], means, np.where(weights > 0, sds, 1))
+        shares /= shares.sum(axis=2, keepdims=True)
+        # If labels are drawn from these shares, a row's own share has the mean of their squares.
+        own = np.take_along_axis(shares, model.label_draws_.reshape(8, 60).T[..., None], axis=2)
+        assert own.mean() > 0.85 * np.sum(shares**2, axis=2).mean()
+
+    @pytest.mark.slow
+    def test_the_prior_is_wider_than_the_posterior_and_ignores_the_signal(self):
+        X, y = simulate(100)
+        prior = self.full().sample_prior(X, y)
+        low, median, high = prior.predict_quantiles(X).T
+        assert np.isfinite([low, high]).all()
+        assert np.median(high - low) > 5 * NOISE
+        assert np.mean((median - y) ** 2) > 2 * NOISE**2

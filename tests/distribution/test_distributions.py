@@ -47,12 +47,14 @@ NORMAL = NormalMixture(two_humps, np.array([[0.0], [0.5], [-1.0]]), 4)
 WARPED = Transformed(NORMAL, Warp("asinh", knots=(-2.0, 3.0), slopes=(5.0, 0.3)))
 CLIPPED = Clipped(WARPED, -1.0, 2.0)
 ROUNDED = Rounded(NORMAL, [-1, 0, 1, 3], [-np.inf, -0.5, 0.5, 2, np.inf])
+HISTOGRAM = Rounded(NORMAL, ROUNDED.values, ROUNDED.edges, as_density=True)
 SAMPLES = Distribution.from_samples(np.random.default_rng(0).normal(size=(3, 50)).round(1))
 KINDS = {
     "normal": NORMAL,
     "warped": WARPED,
     "clipped": CLIPPED,
     "rounded": ROUNDED,
+    "histogram": HISTOGRAM,
     "samples": SAMPLES,
     "mixture": Mixture([NORMAL, WARPED], [1, 3]),
     "mixture with masses": Mixture([CLIPPED, ROUNDED, NORMAL]),
@@ -149,6 +151,14 @@ def test_the_rows_of_one_sample_share_a_draw():
 def test_rounded_scores_stay_finite_off_the_scale():
     assert np.isfinite([ROUNDED.logpdf(0.2), ROUNDED.logpdf(1e6)]).all()
     assert_allclose(ROUNDED.density([-1, 0, 0.2, 1, 3]).sum(axis=1), 1)
+
+
+def test_a_histogram_is_scored_as_a_density_however_it_is_wrapped():
+    expected = ROUNDED.pmf(1.0) / 1.5
+    assert_allclose(HISTOGRAM.density([0.6, 1.9, 5]), expected[:, None] * [1, 1, 0])
+    assert_allclose(Transformed(HISTOGRAM, Negate()).pdf(-1.0), expected)
+    for member in (HISTOGRAM, Clipped(HISTOGRAM, -1.0), concatenate([HISTOGRAM])):
+        assert_allclose(Mixture([member, NORMAL]).pdf(1.0), (expected + NORMAL.pdf(1.0)) / 2)
 
 
 def test_workers_give_the_same_result():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -122,8 +124,31 @@ def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
     rules, data = encode(y)
     assert (rules["step"], rules["support"]) == (1, None)
     assert_allclose(data.upper - data.lower, 1 / y.std())
+    assert ToyRegressor().fit(y[:, None] > 0, y).predict_distribution([[1]]).pmf(70) == 0
     for exact in (encode(y, resolution=None)[1], encode(y + rng.random(300))[1]):
         assert_array_equal(exact.lower, exact.upper)
+
+
+@pytest.mark.parametrize("bounds", [(None, None), (1, None)])
+def test_predictions_finer_than_the_step_land_on_recorded_values(bounds, rng):
+    X = rng.uniform(0, 1, (700, 1))
+    y = np.round(1 + 0.9 * X[:, 0].clip(0.05) - 0.045 + rng.normal(0, 0.001, 700), 2).clip(1)
+    model = LDDPRegressor(n_chains=2, thin=1, n_warmup=200, y_bounds=bounds, random_state=0)
+    dist = model.fit(X[:200], y[:200]).predict_distribution(X[200:])
+    assert np.isin(dist.quantiles([0.05, 0.5, 0.95]), np.arange(300) / 100).all()
+    assert metrics.coverage(y[200:], dist) > 0.9
+    assert np.mean(np.abs(metrics.pit(y[200:], dist) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.05)
+    # The log score stays that of a density, so it can be set against a vaguer model's.
+    inside = y[200:] > 1
+    assert_allclose(dist.pdf(y[200:])[inside], dist.pmf(y[200:])[inside] / 0.01)
+    assert model.predict([[1.5]]) == pytest.approx(2.3, abs=0.1)  # the scale runs on
+
+
+def test_a_censored_response_keeps_its_name():
+    time = pd.Series([1.0, 2, 3, 4], name="days")
+    y = censored(time, np.where(time > 3, INF, time))
+    assert ToyRegressor().fit(np.eye(3), pickle.loads(pickle.dumps(y))[1:]).response_name_ == "days"
+    assert ToyRegressor().fit(np.eye(4), censored(time, time.rename("end"))).response_name_ == "y"
 
 
 def test_a_wild_response_is_censored_at_a_fence(rng):
@@ -181,7 +206,9 @@ def test_a_warp_has_its_inverse_and_its_slope(warp):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", [*range(50), 238])
 def test_any_problem_gives_proper_distributions(seed):
-    assert_proper_on_a_random_problem(LDDPRegressor(n_chains=1, n_warmup=10, n_draws=3), seed)
+    assert_proper_on_a_random_problem(
+        LDDPRegressor(n_chains=1, n_warmup=10, n_draws=3).set_params, seed
+    )
 
 
 @pytest.mark.parametrize("form", [survival, lambda seen, t: censored(t, np.where(seen, t, INF))])

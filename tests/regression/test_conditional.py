@@ -3,7 +3,7 @@ import pytest
 from battery.estimators import EstimatorBattery
 from scipy import special, stats
 
-from bnpreg import ConditionalDensityRegressor
+from bnpreg import ConditionalDensityRegressor, Distribution, metrics
 from bnpreg.regression._gated.ranks import learn_ranks, levels_at
 
 LEVELS = np.arange(1, 100) / 100
@@ -11,11 +11,6 @@ LEVELS = np.arange(1, 100) / 100
 
 class TestConditional(EstimatorBattery):
     estimator = ConditionalDensityRegressor()
-
-
-def crps(y, quantiles):
-    errors = y[:, None] - quantiles
-    return np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean()
 
 
 def split_fit(X, y, n):
@@ -45,9 +40,9 @@ def test_three_relevant_columns_are_found_among_sixty(rng):
     X = rng.normal(size=(700, 60))
     mean = 2 * X[:, 10] - X[:, 20] + np.sin(2 * X[:, 30])
     y = rng.normal(mean, 0.5)
-    model, quantiles = split_fit(X, y, 200)
-    best = stats.norm.ppf(LEVELS, mean[200:, None], 0.5)
-    assert crps(y[200:], quantiles) < 1.25 * crps(y[200:], best)
+    model = ConditionalDensityRegressor(random_state=0).fit(X[:200], y[:200])
+    best = metrics.crps(y[200:], Distribution.from_normal_draws(mean[200:], 0.5))
+    assert metrics.crps(y[200:], model.predict_distribution(X[200:])) < 1.25 * best
     assert list(np.argsort(-model.relevance_)[:3]) == [10, 20, 30]
     assert model.relevance_[10] == pytest.approx(2 / y.std(), rel=0.2)
 

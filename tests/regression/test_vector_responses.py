@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
-from bnpreg import ConditionalDensityRegressor, LDDPRegressor, censored, doubly_censored
+from bnpreg import ConditionalDensityRegressor, LDDPRegressor, censored, doubly_censored, metrics
 
 SLOPES = np.array([[1.0, -20.0], [0.5, 0.0]])
 NOISE = np.array([[0.25, 2.0], [2.0, 25.0]])
@@ -109,7 +109,7 @@ def test_doubly_censored_durations_are_recovered(model, rng):
 
 
 def test_the_prior_ignores_doubly_censored_times(rng, monkeypatch):
-    monkeypatch.setattr("bnpreg.regression._base.PRIOR_THINS", (20,))
+    monkeypatch.setattr("bnpreg.regression._prior_draws.THINS", (20,))
     onset, event = rng.lognormal(size=(2, 50)).cumsum(axis=0)
     X, model = rng.normal(size=(50, 1)), LDDPRegressor(random_state=0)
     spreads = [
@@ -148,3 +148,19 @@ def test_bad_requests_are_explained(short, rng):
     ]:
         with pytest.raises(ValueError, match=message):
             request()
+
+
+def test_scores_average_over_responses_and_the_log_score_is_joint(rng):
+    X, y = simulate(rng, 60)
+    model = LDDPRegressor(random_state=0, **SHORT).fit(X, y)
+    dist = model.predict_distribution(X)
+    for score in (metrics.crps, metrics.coverage, metrics.pinball_loss, metrics.interval_score):
+        each = [score(y[:, j], dist.marginal(j)) for j in range(2)]
+        assert score(y, dist) == pytest.approx(np.mean(each))
+    assert metrics.log_score_scorer(model, X, y) == pytest.approx(dist.logpdf(y).mean())
+    scores = cross_val_score(model, X, pd.DataFrame(y), scoring=metrics.neg_crps_scorer, cv=2)
+    assert_allclose(scores, -metrics.crps(y, dist), rtol=0.6)
+    with pytest.raises(ValueError, match="one at a time"):
+        metrics.log_score(censored(y, y + 1), dist)
+    with pytest.raises(ValueError, match=r"shape \(60, 2\)"):
+        metrics.crps(y[:, 0], dist)
