@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from bnpreg._samplers.loops import load
 from bnpreg._typing import Arrays, Components, Floats, Plain
+from bnpreg.distribution._normal import TYPICAL_COMPONENTS
 from bnpreg.regression._relevance import features, normal_scores
 from bnpreg.regression._similarities import family_values, log_ratios
 
@@ -36,7 +37,7 @@ class PartitionMixture:
         weights = draws["weights"]
         self.room = min(FIRST_ROOM, weights.shape[1])
         # Few clusters matter to most rows, but all do to one with every cell missing.
-        self.typical_components = weights.shape[1] // 8
+        self.typical_components = max(weights.shape[1] // 8, TYPICAL_COMPONENTS)
         # One quadratic family is evaluated in the compiled loop, and any others beside it.
         self.compiled = next((name for name in QUADRATIC if f"{name}_terms" in draws), None)
         self.clusters = {

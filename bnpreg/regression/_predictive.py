@@ -59,7 +59,7 @@ def predictive(
 ) -> Distribution | VectorNormalMixture:
     """Undo the response's rules on the mixtures of encoded rows `X`.
 
-    If the mixtures are large, `components` says so in an attribute `typical_components`.
+    `components` may give the size of its mixtures in an attribute `typical_components`.
     """
     if "columns" in response:
         vectors = RescaledVectors(components, response["location"], response["scale"])
@@ -69,7 +69,7 @@ def predictive(
     support = response["support"]
     if warp.is_affine:
         location, scale = warp.origin, warp.unit
-    size = max(TYPICAL_COMPONENTS, getattr(components, "typical_components", 0))
+    size = getattr(components, "typical_components", TYPICAL_COMPONENTS)
     base: Distribution = NormalMixture(
         Rescaled(components, location, scale), X, n_draws, n_jobs, size
     )

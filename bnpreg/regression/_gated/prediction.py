@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bnpreg._samplers.loops import load
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._gated.features import features
 from bnpreg.regression._gated.rare_gaps import imputations, imputing_noise, rarity
@@ -16,61 +17,40 @@ class GatedPredictor:
 
     def __init__(self, design: Plain, draws: Arrays) -> None:
         self.design, self.gaps = design["features"], design["gaps"]
-        flat = {name: np.concatenate(array) for name, array in draws.items()}
-        self.gate = flat["gate_coef"]  # (draw, feature, component), as are the experts
-        self.expert = np.ascontiguousarray(flat["coef"].transpose(0, 2, 1))
-        self.sds = np.sqrt(flat["variances"])[:, None]
-        self.noise = flat["noise_coef"][..., None]
-        # (term, knot, draw), so that a row reads all draws at once
-        basis = self.design["additive"]["basis"]
-        self.knots = basis.transpose(0, 2, 1) @ flat["smooth_coef"].transpose(1, 2, 0)
-
-    @cached_property
-    def imputing(self) -> tuple[Floats, Floats]:
-        return imputing_noise(self.gaps, self.design, len(self.sds))
+        flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
+        self.n_draws, n_components = flat["variances"].shape
+        self.typical_components = max(n_components, len(self.design["ranks"]))
+        knots = flat["smooth_coef"].transpose(1, 0, 2) @ self.design["additive"]["basis"]
+        self.parameters = [
+            np.ascontiguousarray(array)
+            for array in (
+                flat["gate_coef"],
+                flat["coef"].mT,
+                knots.transpose(1, 0, 2),
+                flat["noise_coef"],
+                np.sqrt(flat["variances"]),
+            )
+        ]
 
     def __call__(self, X: Floats) -> Components:
-        parts = self._evaluate(X[None], slice(None))
+        source = np.tile(np.arange(len(X)), (self.n_draws, 1))
         if np.isnan(X).any():
-            self._impute_rare_gaps(X, parts)
-        logits, means, sds = (part.transpose(1, 0, 2) for part in parts)
-        logits -= logits.max(axis=2, keepdims=True)
-        weights = np.exp(logits, out=logits)
-        weights /= weights.sum(axis=2, keepdims=True)
-        return weights, means, sds
+            draws, rows, completed = self._complete(X)
+            source[draws, rows] = len(X) + np.arange(len(completed))
+            X = np.vstack([X, completed])
+        parts = map(np.ascontiguousarray, features(self.design, X))
+        return load("gated_mixture").components(source, *parts, *self.parameters)
 
-    def _impute_rare_gaps(self, X: Floats, parts: Components) -> None:
-        """In a share of the draws of each row, replace `parts` by those of a completed row."""
-        cells = rarity(self.gaps, X)
-        shares = cells.max(axis=1)
-        turns, noise = self.imputing
-        rows, draws = np.flatnonzero(shares > turns.min()), np.flatnonzero(turns < shares.max())
-        if len(rows):
-            filled = turns[draws, None, None] < cells[rows]
-            copies = np.where(filled, imputations(self.design, X[rows], noise[draws]), X[rows])
-            completed = self._evaluate(copies, draws)
-            s, i = np.nonzero(filled.any(axis=2))
-            for part, other in zip(parts, completed, strict=True):
-                part[draws[s], rows[i]] = other[s, i]
+    @cached_property
+    def _imputing(self) -> tuple[Floats, Floats]:
+        return imputing_noise(self.gaps, self.design, self.n_draws)
 
-    def _evaluate(self, copies: Floats, draws: Ints | slice) -> Components:
-        """Logits, means and sds as (draw, row, component), from one copy of X or one per draw."""
-        G, E, t = (
-            part.reshape(*copies.shape[:2], part.shape[1])
-            for part in features(self.design, np.concatenate(copies))
-        )
-        left, terms = t.astype(np.intp), np.arange(t.shape[2])
-        if len(copies) == 1:
-            low, high = (self.knots[terms, left[0] + step][..., draws] for step in (0, 1))
-            offset = (low + (t - left)[0, ..., None] * (high - low)).sum(axis=1).T
-        else:
-            own = np.arange(len(self.sds))[draws, None, None]
-            low, high = (self.knots[terms, left + step, own] for step in (0, 1))
-            offset = (low + (t - left) * (high - low)).sum(axis=2)
-        means = E @ self.expert[draws]
-        means += offset[..., None]
-        spread = np.exp(-0.5 * (G[..., 1:] @ self.noise[draws]).clip(-30, 30))
-        return G @ self.gate[draws], means, spread * self.sds[draws]
+    def _complete(self, X: Floats) -> tuple[Ints, Ints, Floats]:
+        """The draws and rows in which rare gaps are filled, and the row that each then sees."""
+        cells, (turns, noise) = rarity(self.gaps, X), self._imputing
+        draws, rows = np.nonzero(turns[:, None] < cells.max(axis=1))
+        filled = imputations(self.design, X, rows, noise, draws)
+        return draws, rows, np.where(turns[draws, None] < cells[rows], filled, X[rows])
 
 
 def relevance(design: Plain, draws: Arrays) -> Floats:
@@ -86,7 +66,8 @@ def relevance(design: Plain, draws: Arrays) -> Floats:
 
     p = len(predictor.design["ranks"])
     _, noise = imputing_noise(predictor.gaps, predictor.design, RELEVANCE_ROWS)
-    X = imputations(predictor.design, np.full((1, p), np.nan), noise)[:, 0]
+    each = np.arange(RELEVANCE_ROWS)
+    X = imputations(predictor.design, np.full((1, p), np.nan), 0 * each, noise, each)
     base, shuffled = moments(X), np.roll(X, 1, axis=0)
     changes = [moments(np.where(np.arange(p) == j, shuffled, X)) - base for j in range(p)]
     return np.sqrt(np.square(changes).mean(axis=(1, 2)))

@@ -7,7 +7,7 @@ of the draws fill the cells at random from the working model instead.
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bnpreg._typing import Floats, Plain
+from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.regression._gated.features import LEVEL, MAX_VALUES, RANK, expand
 from bnpreg.regression._gated.ranks import levels_at, values_at
 from bnpreg.regression._working_model import cell_variances, fill, perturbations
@@ -74,34 +74,37 @@ def imputing_noise(gaps: Plain, design: Plain, n_draws: int) -> tuple[Floats, Fl
     return turns, rng.standard_normal((n_draws, len(design["ranks"]) + len(design["terms"])))
 
 
-def imputations(design: Plain, X: Floats, noise: Floats) -> Floats:
-    """Completed copies of X, of shape (draws, rows, columns): one per row of `noise`."""
-    model, p = design["working_model"], X.shape[1]
+def imputations(design: Plain, X: Floats, rows: Ints, noise: Floats, draws: Ints) -> Floats:
+    """`X[rows]`, each completed with the line of `noise` that `draws` gives it."""
+    model, p, copies = design["working_model"], X.shape[1], X[rows]
+    if len(rows) == 0:
+        return copies
     A = expand(design, X)
-    means, shifts = fill(model, A), perturbations(model, A, noise[:, p:]).transpose(1, 0, 2)
-    variances = cell_variances(model, A)
-    A = means + shifts
+    means, variances = fill(model, A), cell_variances(model, A)
+    used, line = np.unique(draws, return_inverse=True)
+    shifts = perturbations(model, A, noise[used, p:])
     columns, kinds, details = design["terms"].T
-    copies = np.repeat(X[None], len(noise), axis=0)
     for j in np.flatnonzero(np.isnan(X).any(axis=0)).tolist():
-        table, own = design["ranks"][j], columns == j
+        table, own, gaps = design["ranks"][j], columns == j, np.isnan(copies[:, j])
         if table.shape[1] < 2:
             continue
+        i, s = rows[gaps], line[gaps]
         levels = np.flatnonzero(own & (kinds == LEVEL))
+        indicators = means[i[:, None], levels] + shifts[i[:, None], s[:, None], levels]
         if len(levels) > 1:
-            values = details[levels][A[..., levels].argmax(axis=2)]
+            values = details[levels][indicators.argmax(axis=1)]
         elif len(levels):
-            values = np.where(A[..., levels[0]] > 0.5, *table[0])
+            values = np.where(indicators[:, 0] > 0.5, *table[0])
         else:
-            score = noise[:, j, None]
+            score = noise[used[s], j]
             if own.any():
                 # A normal rank would pass 0 or 1, and give the column's most extreme value, in
                 # 8% of draws. This one has the same mean, and is uniform if the row says nothing.
                 [t] = np.flatnonzero(own & (kinds == RANK))
                 stretch = np.sqrt(1 + variances[:, t] / model["scale"][t] ** 2)
-                score = stretch * ndtri(means[:, t].clip(1e-3, 1 - 1e-3))
-                score = score + shifts[..., t] / model["scale"][t]
+                centres = stretch * ndtri(means[:, t].clip(1e-3, 1 - 1e-3))
+                score = centres[i] + shifts[i, s, t] / model["scale"][t]
             stepped = design["n_levels"][j] or table.shape[1] <= MAX_VALUES
             values = (levels_at if stepped else values_at)(table, ndtr(score))
-        copies[..., j] = np.where(np.isnan(X[:, j]), values, X[:, j])
+        copies[gaps, j] = values
     return copies
