@@ -17,7 +17,7 @@ class GatedPredictor:
 
     def __init__(self, design: Plain, draws: Arrays) -> None:
         self.design, self.gaps = design["features"], design["gaps"]
-        flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
+        flat = {name: np.concatenate(array) for name, array in draws.items()}
         self.n_draws, n_components = flat["variances"].shape
         self.typical_components = max(n_components, len(self.design["ranks"]))
         knots = flat["smooth_coef"].transpose(1, 0, 2) @ self.design["additive"]["basis"]
