@@ -60,6 +60,9 @@ def test_grids_and_far_tails_match_naive_sums(variant, seed):
         with np.errstate(divide="ignore"):
             expected = logsumexp(terms + np.log(weights / weights.shape[1])[..., None], (1, 2))
         assert_allclose(mixtures.logarithm(y, side), expected, rtol=1e-9, atol=1e-10)
+    ends = np.hstack([np.full((3, 14), -np.inf), y, np.full((3, 3), np.inf)])
+    assert_allclose(mixtures.evaluate(ends, -1)[:, 14:-3], mixtures.evaluate(y, -1), 1e-9, 1e-30)
+    assert_allclose(mixtures.evaluate(ends, 0)[:, [0, 13, -1]], 0)
     assert np.diff(mixtures.evaluate(y[:2], 1)).min() > -1e-12
 
 

@@ -349,6 +349,8 @@ cdef class Mixtures:
             if on_grid and low <= high:
                 prune(&self.row, log_heights, low, high, side, &self.near)
                 row = &self.near
+                if 5 * row.size > 4 * self.row.size:  # too little gain to try again soon
+                    row, stop = &self.row, min(start + 4 * STRETCH, y.shape[0])
             for j in range(start, stop):
                 if not isnan(out[j]):
                     continue
