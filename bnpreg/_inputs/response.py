@@ -89,7 +89,7 @@ def learn_response(
     open_bounds = UNBOUNDED
     if transform and rules["support"] is None:
         open_bounds = _open_bounds(bounds, ordered, tame)
-    piles = [
+    piled = [
         standardize
         and not plain_cells
         and resolution == "auto"
@@ -99,8 +99,8 @@ def learn_response(
         for direction in (1, -1)
     ]
     # The map is straight beyond a pile, so it keeps no bound on that side out of reach.
-    atoms = tuple(np.where(np.isinf(open_bounds) | piles, bounds, UNBOUNDED).tolist())
-    limits = np.where(piles, extent, atoms)
+    atoms = tuple(np.where(np.isinf(open_bounds) | piled, bounds, UNBOUNDED).tolist())
+    limits = np.where(piled, extent, atoms)
 
     warp = Warp(origin=location, unit=spread) if standardize else Warp()
     if transform:
@@ -124,11 +124,11 @@ def learn_response(
         location, scale = tame_moments(warp.forward(ordered[is_tame]), *UNBOUNDED)
         tame = fences(ordered, WILD_SPANS_IF_WARPED)
     width = max(rules["step"], 1e-6 * spread) / 2
-    warp = _squeeze_beyond(warp, piles, extent, PILE_SDS * scale / width)
+    warp = _squeeze_beyond(warp, piled, extent, PILE_SDS * scale / width)
 
     # Beyond a fence, only the side is trusted. On a bound or a pile, the latent value is free.
     ends = np.clip(limits, *tame)
-    edges = ends + np.array([width, -width]) * piles
+    edges = ends + np.array([width, -width]) * piled
     return rules | {
         "bounds": bounds,
         "atoms": atoms,
@@ -166,6 +166,12 @@ def encode_response(rules: Plain, lower: Floats, upper: Floats) -> tuple[Floats,
     if np.ptp(start) == 0:  # models take scales from the starting values
         start += np.linspace(-0.4, 0.4, len(start))
     return lower, upper, start.clip(lower, upper)
+
+
+def piles(rules: Plain) -> list[tuple[float, float]]:
+    """The ends of the scale at which responses pile up, each with the half-width of its cell."""
+    ends = (rules["floor"], rules["floor_edge"]), (rules["ceiling"], rules["ceiling_edge"])
+    return [(value, abs(edge - value)) for value, edge in ends if edge != value]
 
 
 def default_grid(rules: Plain, size: int = 200) -> Floats:
@@ -231,13 +237,13 @@ def _open_bounds(
 
 
 def _squeeze_beyond(
-    warp: Warp, piles: list[bool], extent: tuple[float, float], slope: float
+    warp: Warp, piled: list[bool], extent: tuple[float, float], slope: float
 ) -> Warp:
     """Give a pile a wide cell on the mixture's scale, which maps back to a narrow one in y."""
     return replace(
         warp,
-        knots=tuple(np.where(piles, extent, warp.knots).tolist()),
-        slopes=tuple(np.where(piles, slope, warp.slopes).tolist()),
+        knots=tuple(np.where(piled, extent, warp.knots).tolist()),
+        slopes=tuple(np.where(piled, slope, warp.slopes).tolist()),
     )
 
 

@@ -19,6 +19,7 @@ from bnpreg._inputs.intervals import row_intervals
 from bnpreg._table import Table
 from bnpreg._typing import Floats, Ints
 from bnpreg.distribution import Clipped, Rounded, Transformed
+from bnpreg.distribution._heaped import Heaped
 from bnpreg.posterior._models import fitted_attribute, one_response, sampled_labels
 from bnpreg.posterior._partition import partition
 
@@ -186,6 +187,9 @@ def _on_mixture_scale(distribution: Any, lower: Floats, upper: Floats) -> tuple[
         elif isinstance(distribution, Clipped):
             lower = np.where(lower <= distribution.lower, -np.inf, lower)
             upper = np.where(upper >= distribution.upper, np.inf, upper)
+        elif isinstance(distribution, Heaped):
+            lower = np.where(lower == distribution.value, distribution.lower, lower)
+            upper = np.where(upper == distribution.value, distribution.upper, upper)
         elif isinstance(distribution, Transformed):
             lower, upper = (distribution.transform.forward(end) for end in (lower, upper))
         distribution = distribution.base

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bnpreg._inputs.response import cell_edges
+from bnpreg._inputs.response import cell_edges, piles
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Components, Floats, Plain
 from bnpreg.distribution import (
@@ -17,6 +17,7 @@ from bnpreg.distribution import (
     Transformed,
     VectorNormalMixture,
 )
+from bnpreg.distribution._heaped import Heaped
 from bnpreg.distribution._normal import TYPICAL_COMPONENTS
 
 NARROW_STEPS = 3
@@ -81,6 +82,9 @@ def predictive(
         # A density still, or a search by log score could not compare narrow models with wide.
         lattice = response["lattice"]
         base = Rounded(base, lattice, cell_edges(lattice), as_density=True)
+    else:
+        for value, half_width in piles(response):
+            base = Heaped(base, value - half_width, value, value + half_width)
     return Clipped(base, *response["atoms"]) if np.isfinite(response["atoms"]).any() else base
 
 

@@ -19,6 +19,7 @@ from bnpreg.distribution import (
     Transformed,
     concatenate,
 )
+from bnpreg.distribution._heaped import Heaped
 
 SHIFTS = np.linspace(-0.3, 0.3, 4)[:, None]
 
@@ -53,6 +54,8 @@ KINDS = {
     "normal": NORMAL,
     "warped": WARPED,
     "clipped": CLIPPED,
+    "heaped": Heaped(Heaped(WARPED, -1.5, -1.0, -0.5), 1.0, 1.25, 1.5),
+    "heaped and negated": Transformed(Heaped(NORMAL, 0.5, 1.0, 1.5), Negate()),
     "rounded": ROUNDED,
     "histogram": HISTOGRAM,
     "samples": SAMPLES,

@@ -119,6 +119,17 @@ def test_counts_with_a_long_tail_are_discrete_but_a_pile_of_zeros_is_not(rng):
     assert encode(rng.poisson(40, 500) * (rng.random(500) < 0.5))[0]["support"] is None
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_pile_that_x_foretells_is_predicted_exactly(side, rng):
+    X = rng.uniform(-1, 3, (400, 1))
+    y = side * rng.normal(100 * X[:, 0], 5).clip(0).round()
+    dist = LDDPRegressor(random_state=0).fit(X, y).predict_distribution([[-0.8], [0], [2]])
+    assert_array_equal(dist.quantiles([0.05, 0.95])[0], 0)
+    assert_allclose(dist.pmf(0), [1, 0.54, 0], atol=0.12)
+    assert dist.logpdf(0)[0] > -0.05
+    assert np.isfinite(dist.logpdf(-3 * side)).all()
+
+
 def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
     y = np.round(70 + 14 * rng.normal(size=300))
     rules, data = encode(y)
