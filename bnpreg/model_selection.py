@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
@@ -43,7 +44,7 @@ def cross_val_predict_distribution(
     y : array-like of shape (n_samples,)
         May be censored.
     groups : array-like of shape (n_samples,), optional
-        For a splitter that needs them.
+        For a splitter that needs them; a number of folds keeps each group together.
     cv : int, splitter or iterable of (train, test), default=5
         As in scikit-learn, so a number gives consecutive folds. Each row must be tested once.
     n_jobs : int, optional
@@ -90,7 +91,8 @@ def compare(
     cv : int, splitter or iterable of (train, test), default=5
         As in scikit-learn, so a number gives consecutive folds.
     groups : array-like of shape (n_samples,), optional
-        For a splitter that needs them. Standard errors then treat groups as the independent units.
+        For a splitter that needs them; a number of folds keeps each group together. Standard
+        errors then treat groups as the independent units.
     level : float, default=0.9
         Of the central intervals whose coverage is reported.
     n_jobs : int, optional
@@ -139,6 +141,8 @@ def compare(
 def _split(X: Any, y: Any, groups: Any, cv: Any) -> tuple[Any, Any, list[tuple[Ints, Ints]]]:
     X, y, groups = indexable(X, y, groups)
     rows = np.arange(len(y))
+    if groups is not None and isinstance(cv, Integral):
+        cv = GroupKFold(cv)
     splits = [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
     if not splits:
         raise ValueError("cv gave no folds.")

@@ -6,7 +6,7 @@ from battery.estimators import SHORT
 from numpy.testing import assert_allclose
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import BayesianRidge
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, cross_val_predict
 
 from bnpreg import LDDPRegressor, censored, metrics
 from bnpreg.model_selection import compare, cross_val_predict_distribution
@@ -17,6 +17,15 @@ Y = np.exp(X[:, 0] + 0.3 * RNG.normal(size=120))
 CV = KFold(3, shuffle=True, random_state=0)
 LOG = TransformedTargetRegressor(BayesianRidge(), func=np.log, inverse_func=np.exp)
 LDDP = LDDPRegressor(**SHORT, random_state=0)
+
+
+def test_a_number_of_folds_keeps_groups_together():
+    groups = np.arange(120) % 6
+    means = [
+        cross_val_predict_distribution(BayesianRidge(), X, Y, groups=groups, cv=cv).mean()
+        for cv in (3, GroupKFold(3))
+    ]
+    assert_allclose(*means)
 
 
 def test_rows_come_back_in_order():

@@ -11,11 +11,19 @@ MAX_DUMMIES = 30  # per column
 
 
 def pilot_features(X: Floats, n_levels: Ints) -> Floats:
-    """Standardised broken lines and dummies of rows sorted by y; those that follow y come first."""
+    """Broken lines and dummies of rows sorted by y, in the order in which to use them.
+
+    Finer bends come last. Without them, what is left of a V or a bump would pass for skewed noise.
+    """
     numeric = np.nan_to_num(X[:, n_levels == 0])
     parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6)]
     parts += [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
-    E = np.hstack(parts)
+    finer = [np.maximum(numeric, 1.2), np.minimum(numeric, -1.2), np.abs(numeric)]
+    return np.hstack([_ranked(np.hstack(parts)), _ranked(np.hstack(finer))])
+
+
+def _ranked(E: Floats) -> Floats:
+    """The columns that vary, standardised; those that best follow the order of the rows first."""
     E = E[:, E.max(axis=0) > E.min(axis=0)]
     E = (E - E.mean(axis=0)) / E.std(axis=0)
     return E[:, np.argsort(-np.abs(np.arange(len(E)) @ E))]

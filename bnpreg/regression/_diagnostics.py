@@ -20,6 +20,9 @@ class PredictiveDiagnostics(ABC):
     def _followed(self, X: Any) -> Any:
         """The predictive distribution at these rows, or if None, at those that the model keeps."""
 
+    def _advice_when_truncated(self) -> str:
+        return "try a larger max_components"
+
     def _by_response(self, X: Any) -> dict[str, Distribution]:
         """The distribution of each response, by the prefix of its traces' names."""
         whole = self._followed(X)

@@ -67,7 +67,7 @@ def notes(model: Any) -> list[str]:
         full = np.mean(counts >= limit)
         lines.append(
             f"Truncation at {limit}: reached in {full:.0%} of draws"
-            + ("; try a larger max_components." if full > 0.05 else ".")
+            + (f"; {model._advice_when_truncated()}." if full > 0.05 else ".")
         )
     if len(set(model.chain_models_)) > 1:
         lines.append("Chains sample different models; R-hat compares only chains of one model.")

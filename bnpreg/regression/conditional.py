@@ -110,6 +110,14 @@ class ConditionalDensityRegressor(
             raise AttributeError('relevance_ needs likelihood="conditional".')
         return relevance(self._design, self.draws_)
 
+    def _advice_when_truncated(self) -> str:
+        if self._design["likelihood"] == "joint":
+            return super()._advice_when_truncated()
+        return (
+            "that is usual, as max_components is this model's budget.\nIts chains settle in "
+            "different modes and are pooled, so go by the Monte Carlo error, not R-hat"
+        )
+
     def _takes_vectors(self) -> bool:
         return self.likelihood == "joint"
 

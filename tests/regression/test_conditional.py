@@ -4,6 +4,7 @@ from battery.estimators import EstimatorBattery
 from scipy import special, stats
 
 from bnpreg import ConditionalDensityRegressor, Distribution, metrics
+from bnpreg._inputs.encoding import encode_training
 from bnpreg.regression._gated.ranks import learn_ranks, levels_at
 
 LEVELS = np.arange(1, 100) / 100
@@ -138,6 +139,15 @@ def test_rare_gaps_are_filled_as_their_columns_are_distributed(rng):
     model = ConditionalDensityRegressor(y_transform=None, **run).fit(X, y)
     dist = model.predict_distribution([[np.nan, 1], [0, np.nan]])
     assert dist.sf([2.5, 12]) == pytest.approx([0.04, 0.006], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_v_shaped_mean_calls_for_no_transform(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-3, 3, (300, 1))
+    parameters = ConditionalDensityRegressor().get_params()
+    encoding = encode_training(X, rng.normal(np.abs(X[:, 0]), 0.1), None, parameters)[0]
+    assert encoding["response"]["warp"]["curve"] == "identity"
 
 
 def test_levels_are_drawn_at_their_rates():
