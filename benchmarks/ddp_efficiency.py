@@ -41,7 +41,8 @@ CASES = {
     "ics-500": Case("PYregression_ICS", 500, 1, (200, 4000, 3), (200, 4000, 1)),
     "joint-500": Case("DPcdensity", 500, 1, (500, 2000, 5), (500, 1000, 2)),
     "lddp-2000": Case("LDDPdensity", 2000, 5, (1000, 1000, 10), None),
-    "joint-2000": Case("DPcdensity", 2000, 5, (2000, 500, 20), (100, 40, 2)),
+    "joint-2000": Case("DPcdensity", 2000, 5, (4000, 1000, 100), None),
+    "joint-2000-short": Case("DPcdensity", 2000, 5, (500, 300, 5), (500, 300, 5)),
     "lddp-10000": Case("LDDPdensity", 10_000, 10, (500, 100, 5), None),
     "joint-10000": Case("DPcdensity", 10_000, 10, (200, 100, 2), None),
 }
@@ -114,10 +115,12 @@ def report(label, lengths, seconds, densities):
     r_hat = array_stats.rhat(traces).max()
     sweep = 1000 * seconds / (N_CHAINS * (lengths[0] + lengths[1] * lengths[2]))
     rate = np.median(array_stats.ess(traces, method="mean")) / seconds
+    # As the recorded figures were taken, which cannot see a chain that is stuck.
+    within = np.median(array_stats.ess(traces[:, :, None], method="mean").sum(axis=1)) / seconds
     print(
         f"  {label:9} {sweep:8.3f} ms/sweep {rate:8.2f} ESS/s  worst R-hat {r_hat:.3f}"
         f"{'' if r_hat < MAX_R_HAT else ' (not converged: ESS does not count)'}"
-        f"  mean densities {traces.mean(axis=(1, 2)).round(2)}"
+        f"  {within:.2f} ESS/s chain by chain  mean densities {traces.mean(axis=(1, 2)).round(2)}"
     )
     return sweep, rate if r_hat < MAX_R_HAT else np.nan
 

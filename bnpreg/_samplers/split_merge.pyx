@@ -18,6 +18,7 @@ from bnpreg._samplers.linalg cimport (
     mirror,
     square_lower,
 )
+from bnpreg._samplers.metropolis cimport accept
 from bnpreg._samplers.variates cimport exponential, random_index, uniform
 from bnpreg._samplers.vector_rows cimport VectorRows
 
@@ -132,7 +133,7 @@ cdef class SplitMerge(Block):
         for side in range(2):
             self.expert.matrix[:, :] = self.sums[side]
             log_ratio += self.score(self.count[side], &self.level_counts[side, 0])
-        if log_ratio > -exponential(rng):
+        if accept(rng, log_ratio):
             rows.labels[second] = free
             for i in range(<Py_ssize_t>rows.counts[k] - 2):
                 if self.sides[i]:

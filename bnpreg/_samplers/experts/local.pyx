@@ -12,8 +12,9 @@ from bnpreg._samplers.linalg cimport add_multiple, dot, draw_normal
 from bnpreg._samplers.loops.batched cimport batched_loops
 from bnpreg._samplers.loops.softmax cimport softmax_loops
 from bnpreg._samplers.loops.tiles cimport TILE
+from bnpreg._samplers.metropolis cimport accept
 from bnpreg._samplers.scatter cimport Scatter
-from bnpreg._samplers.variates cimport exponential, gamma, normal
+from bnpreg._samplers.variates cimport gamma, normal
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -300,10 +301,11 @@ cdef class LocalExpert(Expert):
                 m += 1
                 rate += 1 / self.variances[k]
                 logs += log(self.variances[k])
-        if (self.prior_shape * log(new / old)
-                - (new - old) * (self.prior_rate + logs + m * log(rate))
-                + lgamma(0.5 + m * new) - lgamma(0.5 + m * old) - m * (lgamma(new) - lgamma(old))
-                > -exponential(rng)):
+        if accept(rng, (
+            self.prior_shape * log(new / old)
+            - (new - old) * (self.prior_rate + logs + m * log(rate))
+            + lgamma(0.5 + m * new) - lgamma(0.5 + m * old) - m * (lgamma(new) - lgamma(old))
+        )):
             self.variance_shape[0] = new
         self.variance_rate[0] = gamma(rng, 0.5 + m * self.variance_shape[0]) / rate
 

@@ -8,7 +8,8 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.blocked cimport Block, Rows
 from bnpreg._samplers.experts.local cimport LocalExpert
 from bnpreg._samplers.horseshoe cimport Horseshoe
-from bnpreg._samplers.variates cimport exponential, normal
+from bnpreg._samplers.metropolis cimport accept
+from bnpreg._samplers.variates cimport normal
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -46,8 +47,8 @@ cdef class NoiseTrend(Block):
             growth = self.expert.softmax.tilt(
                 squares, &self.features[j, 0], step, rows.n_padded, proposed
             )
-            if (step * self.totals[0, j] - growth - step * (2 * self.coef[j] + step) / variance
-                    > -2 * exponential(rng)):
+            growth += step * (2 * self.coef[j] + step) / variance
+            if accept(rng, (step * self.totals[0, j] - growth) / 2):
                 self.coef[j] += step
                 squares, proposed = proposed, squares
             self.prior.observe(j, 1, self.coef[j] * self.coef[j], rng)

@@ -13,7 +13,8 @@ from bnpreg._samplers.linalg cimport add_multiple, dot
 from bnpreg._samplers.loops.batched cimport batched_loops
 from bnpreg._samplers.loops.softmax cimport PARTIALS, softmax_loops
 from bnpreg._samplers.loops.tiles cimport TILE
-from bnpreg._samplers.variates cimport exponential, log_gamma, normal, uniform
+from bnpreg._samplers.metropolis cimport accept
+from bnpreg._samplers.variates cimport log_gamma, normal, uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
 
@@ -224,7 +225,7 @@ cdef class SoftmaxGate(Block):
             log_posterior = self.evaluate(rows)
             add_multiple(momentum, step / 2, gradient, size)
         log_ratio += log_posterior - dot(momentum, momentum, size) / 2
-        if log_ratio > -exponential(rng):
+        if accept(rng, log_ratio):
             memcpy(&self.coef[0, 0], position, size * sizeof(double))
         return exp(fmin(log_ratio, 0)) if log_ratio == log_ratio else 0
 
@@ -263,11 +264,11 @@ cdef class SoftmaxGate(Block):
         log_total = top + log(total)
         if self.concentration_shape:
             new = old * exp(2.4 * normal(rng) / sqrt(self.K))
-            if (self.concentration_shape * log(new / old)
-                    + (new - old) * (mean - log_total - self.concentration_rate)
-                    + lgamma(new) - lgamma(old)
-                    - self.K * (lgamma(new / self.K) - lgamma(old / self.K))
-                    > -exponential(rng)):
+            if accept(rng, (
+                self.concentration_shape * log(new / old)
+                + (new - old) * (mean - log_total - self.concentration_rate)
+                + lgamma(new) - lgamma(old) - self.K * (lgamma(new / self.K) - lgamma(old / self.K))
+            )):
                 self.concentration[0] = new
         shift = log_gamma(rng, self.concentration[0]) - log_total
         for k in range(self.K):

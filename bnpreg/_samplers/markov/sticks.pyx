@@ -17,6 +17,7 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport binomial_t, random_binomial
 
+from bnpreg._samplers.metropolis cimport accept
 from bnpreg._samplers.sampler cimport Sampler
 from bnpreg._samplers.markov.walk cimport Walk
 from bnpreg._samplers.variates cimport (
@@ -266,7 +267,7 @@ cdef class StickSampler(Sampler):
         for j in range(n_old):
             self.bins[old[j].label].left = self.bins[old[j].label].pool
         change += self.log_weight(rng, new, n_new, q)
-        if not change > -exponential(rng):
+        if not accept(rng, change):
             return False
         self.return_pools(old, n_old)
         self.return_pools(new, n_new)
@@ -383,7 +384,7 @@ cdef class StickSampler(Sampler):
             new[j].time = later
             ratio *= old[j].time / later
             later -= new[j].count
-        if change + log(ratio) > -exponential(rng):
+        if accept(rng, change + log(ratio)):
             memcpy(old, new, length * sizeof(Stick))
 
     cdef void relabel(self, bitgen_t* rng) noexcept nogil:
