@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from bnpreg import LDDPRegressor
 from bnpreg._chains import Schedule, new_chain, pad_alike, run_chains
 from bnpreg._samplers.sampler import Sampler
-from bnpreg.regression import _sampling
+from bnpreg.regression._base import sampling
 
 
 class Counter(Sampler):
@@ -99,7 +99,7 @@ def test_an_interrupted_warm_start_loses_nothing(monkeypatch):
         run_chains(*arguments, **keywords)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_sampling, "run_chains", interrupted)
+    monkeypatch.setattr(sampling, "run_chains", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert pickle.dumps(model) == saved
@@ -132,7 +132,7 @@ def test_warm_start_refuses_another_posterior():
 
 
 def test_stored_labels_are_capped(monkeypatch):
-    monkeypatch.setattr(_sampling, "MAX_LABEL_CELLS", 2 * 30 * 4)
+    monkeypatch.setattr(sampling, "MAX_LABEL_CELLS", 2 * 30 * 4)
     X, y = simulate(30)
     model = ToyRegressor(warm_start=True).fit(X, y).fit(X, y)
     assert model.label_draws_.shape == (2, 4, 30)

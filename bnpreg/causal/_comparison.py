@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bnpreg._typing import Arrays, Floats, Ints
 from bnpreg.posterior._convergence import standard_error
 from bnpreg.posterior._partition import by_size, partition
-from bnpreg.regression._linear_features import Features
+from bnpreg.regression._linear.features import Features
 
 ARM = 1  # the term that is -1/2 in the history and 1/2 in the trial
 MAX_WEIGHT_DRAWS, MAX_PARTITION_DRAWS, MIN_CLUSTER = 250, 100, 5

@@ -11,8 +11,8 @@ from bnpreg._samplers.blocked import Expert, Rows, as_columns
 from bnpreg._samplers.common_atoms import CommonAtomsGate, CommonAtomsSampler
 from bnpreg._samplers.experts.tilewise_linear import TilewiseLinearExpert
 from bnpreg._typing import Bools, Floats, Ints, Plain
-from bnpreg.regression._linear_atoms import LinearAtomPriors
-from bnpreg.regression._linear_features import Features, features, learn_encoding
+from bnpreg.regression._linear.atoms import LinearAtomPriors
+from bnpreg.regression._linear.features import Features, features, learn_encoding
 
 MAX_TIES = 50
 

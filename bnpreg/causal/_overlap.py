@@ -10,7 +10,7 @@ from bnpreg._inputs import Training
 from bnpreg._inputs.notices import warn
 from bnpreg._typing import Bools, Floats
 from bnpreg.causal._reading import MIN_ARM
-from bnpreg.regression._linear_features import features, learn_encoding
+from bnpreg.regression._linear.features import features, learn_encoding
 
 RANGE_MARGIN = 0.5  # historical standard deviations
 NEIGHBOUR_MARGIN = 1.5  # times the distance within which 99% of the history has a neighbour

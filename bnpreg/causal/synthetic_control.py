@@ -20,10 +20,10 @@ from bnpreg.causal import _balance, _mixture, _overlap, _reading
 from bnpreg.causal._comparison import Comparison, error_between, split_by_chain
 from bnpreg.distribution import Distribution, NormalMixture, Transformed
 from bnpreg.posterior._convergence import diagnose
-from bnpreg.regression import _report, _sampling
-from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import AUTO, mass_constraints, prior_vector, read_masses
-from bnpreg.regression._sampled import SampledEstimator
+from bnpreg.regression._base import report, sampling
+from bnpreg.regression._base.priors import AUTO, mass_constraints, prior_vector, read_masses
+from bnpreg.regression._base.sampled import SampledEstimator
+from bnpreg.regression._linear.features import Features
 
 RUN_LENGTHS = {"n_draws": 250}
 KERNEL_PRIOR = np.array([0.5, 10, 4, 1])
@@ -152,7 +152,7 @@ class SyntheticControl(SampledEstimator):
         self._adopt(self._fit, X, y, treated)
         lengths = self._lengths(RUN_LENGTHS)
         n_sweeps = lengths["n_warmup"] + lengths["n_draws"] * lengths["thin"]
-        _report.warn_if_imprecise(self, n_sweeps, "its weights or effect is {:.2f} of their scale")
+        report.warn_if_imprecise(self, n_sweeps, "its weights or effect is {:.2f} of their scale")
         return self
 
     def _fit(self, X: Any, y: Any, given_arms: Any) -> Plain:
@@ -171,7 +171,7 @@ class SyntheticControl(SampledEstimator):
         if response is not None:
             _reading.check_events(kept, treated[order])
             terms = _mixture.outcome_terms(kept, arms, columns & self.adjust)
-        run = _sampling.new_run(data, np.ones(len(treated)), self.get_params())
+        run = sampling.new_run(data, np.ones(len(treated)), self.get_params())
         comparison = self._sample(kept, arms, columns, terms, run)
 
         weights, weights_error = comparison.history_weights()
@@ -195,7 +195,7 @@ class SyntheticControl(SampledEstimator):
         if table["named"]:
             fitted["feature_names_in_"] = np.array(data.names, dtype=object)
         if response is not None and terms is not None:
-            rng = np.random.default_rng(_sampling.stream(run, 0))
+            rng = np.random.default_rng(sampling.stream(run, 0))
             draws |= comparison.outcomes(terms, clusters[trial], rng)
             draws["mean"] = response["location"] + response["scale"] * draws["mean"]
             draws["variance"] *= response["scale"] ** 2
@@ -219,7 +219,7 @@ class SyntheticControl(SampledEstimator):
         build = _mixture.sampler_builder(data, arms, kernel, terms, self.max_components, prior)
         _, draws, labels = run_chains(
             [build] * n_chains,
-            [new_chain(_sampling.stream(run, 2, chain)) for chain in range(n_chains)],
+            [new_chain(sampling.stream(run, 2, chain)) for chain in range(n_chains)],
             Schedule(n_warmup, n_warmup, n_draws, thin, label_stride=1),
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),

@@ -19,16 +19,16 @@ from bnpreg._samplers.gates.grouped import GroupedSampler, GroupGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.grouped._components import GroupComponents, group_codes
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._linear_atoms import (
+from bnpreg.regression._base.priors import mass_constraints, read_masses
+from bnpreg.regression._base.regressor import MixtureRegressor
+from bnpreg.regression._base.run_length import affordable_run
+from bnpreg.regression._linear.atoms import (
     LINEAR_ATOM_CONSTRAINTS,
     LinearAtomPriors,
     random_bands,
     residuals,
 )
-from bnpreg.regression._linear_features import Features, feature_names, features, learn_encoding
-from bnpreg.regression._priors import mass_constraints, read_masses
-from bnpreg.regression._run_length import affordable_run
+from bnpreg.regression._linear.features import Features, feature_names, features, learn_encoding
 
 MAX_NUMBERS_IN_A_DRAW = 1_000_000
 SIZE = [Interval(Integral, 2, 1000, closed="both")]

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._linear_atoms import Atoms
-from bnpreg.regression._linear_features import features
+from bnpreg.regression._linear.atoms import Atoms
+from bnpreg.regression._linear.features import features
 
 ATOM = ("coef", "variance")
 MISSING, NEW = -1, -2

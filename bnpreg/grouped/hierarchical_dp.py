@@ -8,7 +8,7 @@ from bnpreg._samplers.gates.franchise import FranchiseGate
 from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._typing import Ints, Plain
 from bnpreg.grouped._base import SIZE, GroupedLinearRegressor
-from bnpreg.regression._priors import read_masses
+from bnpreg.regression._base.priors import read_masses
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -11,7 +11,7 @@ from bnpreg._samplers.gates.grouped import GroupGate
 from bnpreg._samplers.gates.hierarchical_mixture import HierarchicalMixtureGate
 from bnpreg._typing import Ints, Plain
 from bnpreg.grouped._base import CommonAndOwnRegressor
-from bnpreg.regression._priors import prior_vector
+from bnpreg.regression._base.priors import prior_vector
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

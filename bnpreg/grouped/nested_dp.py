@@ -13,7 +13,7 @@ from bnpreg._samplers.gates.nested import NestedGate
 from bnpreg._typing import Arrays, Floats, Ints, Plain
 from bnpreg.grouped._base import SIZE, GroupedLinearRegressor, SortedRows
 from bnpreg.posterior import coclustering, partition
-from bnpreg.regression._priors import is_auto, mass_constraints, read_masses
+from bnpreg.regression._base.priors import is_auto, mass_constraints, read_masses
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -17,9 +17,7 @@ from bnpreg._samplers.gates.stochastic_order import ShiftedExpert, StochasticOrd
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.grouped._base import SIZE, GroupedRegressor, SortedRows
 from bnpreg.grouped._components import GroupComponents, group_codes
-from bnpreg.regression._linear_atoms import LinearAtomPriors, residuals
-from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import (
+from bnpreg.regression._base.priors import (
     AUTO,
     POSITIVE,
     is_auto,
@@ -27,6 +25,8 @@ from bnpreg.regression._priors import (
     prior_vector,
     read_masses,
 )
+from bnpreg.regression._linear.atoms import LinearAtomPriors, residuals
+from bnpreg.regression._linear.features import Features
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -16,9 +16,7 @@ from bnpreg._samplers.sampler import Sampler
 from bnpreg._samplers.urn.driver import Expert, Jump, Similarity, UrnSampler
 from bnpreg._samplers.urn.normal import LearnedSimilarity
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._partition_mixture import PartitionMixture
-from bnpreg.regression._priors import (
+from bnpreg.regression._base.priors import (
     AUTO,
     CONCENTRATION_CONSTRAINTS,
     POSITIVE,
@@ -26,6 +24,8 @@ from bnpreg.regression._priors import (
     is_auto,
     prior_vector,
 )
+from bnpreg.regression._base.regressor import MixtureRegressor
+from bnpreg.regression._partition_mixture import PartitionMixture
 from bnpreg.regression._relevance import features, learn_features, normal_scores, starting_logits
 from bnpreg.regression._similarities import (
     SIMILARITY_CONSTRAINTS,

@@ -11,12 +11,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression import _joint
-from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression._base.importances import ImportancesFromRelevance
+from bnpreg.regression._base.priors import AUTO, CONCENTRATION_CONSTRAINTS, refuse_changed
+from bnpreg.regression._base.regressor import MixtureRegressor
 from bnpreg.regression._gated import model as _gated
 from bnpreg.regression._gated.prediction import GatedPredictor, relevance
-from bnpreg.regression._importances import ImportancesFromRelevance
-from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, refuse_changed
+from bnpreg.regression._joint import model as _joint
+from bnpreg.regression._joint.prediction import joint_predictor
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -140,5 +141,5 @@ class ConditionalDensityRegressor(
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
         if design["likelihood"] == "joint":
-            return _joint.predictor(design, draws)
+            return joint_predictor(design, draws)
         return GatedPredictor(design, draws)

@@ -12,13 +12,13 @@ from bnpreg._samplers.blocked import Block, Rows
 from bnpreg._samplers.gates.enriched import EnrichedGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._dependent_weights import (
+from bnpreg.regression._base.priors import POSITIVE, fixed_or_gamma
+from bnpreg.regression._dependent.enriched_prediction import EnrichedPredictor, kernel_statistics
+from bnpreg.regression._dependent.regressor import (
     TRUNCATION_CONSTRAINTS,
     DependentWeightsRegressor,
     sampler_builder,
 )
-from bnpreg.regression._enriched_prediction import EnrichedPredictor, kernel_statistics
-from bnpreg.regression._priors import POSITIVE, fixed_or_gamma
 
 KERNEL_PRIOR = 0.25, 3.0, 1.0, 0.5  # for standardised columns, as `EnrichedGate` reads it
 

@@ -16,9 +16,13 @@ from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
 from bnpreg._samplers.gates.pitman_yor import PitmanYorGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._importances import ImportancesFromRelevance
-from bnpreg.regression._linear_atoms import (
+from bnpreg.regression._base.importances import ImportancesFromRelevance
+from bnpreg.regression._base.piloted import Builder, has_pilot, piloted
+from bnpreg.regression._base.priors import CONCENTRATION_CONSTRAINTS, fixed_or_gamma
+from bnpreg.regression._base.regressor import MixtureRegressor
+from bnpreg.regression._base.run_length import affordable_run
+from bnpreg.regression._base.vector_rows import vector_rows_builder
+from bnpreg.regression._linear.atoms import (
     LINEAR_ATOM_CONSTRAINTS,
     Atoms,
     LinearAtomPriors,
@@ -26,12 +30,8 @@ from bnpreg.regression._linear_atoms import (
     random_bands,
     residuals,
 )
-from bnpreg.regression._linear_features import feature_names, features, learn_encoding
-from bnpreg.regression._piloted import Builder, has_pilot, piloted
-from bnpreg.regression._priors import CONCENTRATION_CONSTRAINTS, fixed_or_gamma
-from bnpreg.regression._run_length import affordable_run
-from bnpreg.regression._vector_atoms import VectorAtoms, vector_atom_prior
-from bnpreg.regression._vector_rows import vector_rows_builder
+from bnpreg.regression._linear.features import feature_names, features, learn_encoding
+from bnpreg.regression._linear.vector_atoms import VectorAtoms, vector_atom_prior
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

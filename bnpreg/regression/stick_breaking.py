@@ -18,16 +18,20 @@ from bnpreg._samplers.gates.ordered import OrderedGate
 from bnpreg._samplers.gates.sticks import StickSampler
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression import _stick_weights
-from bnpreg.regression._completions import CompletingPredictor
-from bnpreg.regression._dependent_weights import (
+from bnpreg.regression._base.priors import AUTO, POSITIVE, is_auto
+from bnpreg.regression._dependent import stick_weights
+from bnpreg.regression._dependent.completions import CompletingPredictor
+from bnpreg.regression._dependent.gate_features import (
+    gate_features,
+    learn_coordinates,
+    learn_predictor,
+)
+from bnpreg.regression._dependent.regressor import (
     INCLUSION_PRIOR,
     DependentWeightsRegressor,
     sampler_builder,
 )
-from bnpreg.regression._gate_features import gate_features, learn_coordinates, learn_predictor
-from bnpreg.regression._priors import AUTO, POSITIVE, is_auto
-from bnpreg.regression._radial_basis import basis_sources
+from bnpreg.regression._linear.radial_basis import basis_sources
 
 N_STARTS, START_SWEEPS = 4, 30
 MASS = "concentration", "concentration_prior"
@@ -182,7 +186,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
 
     @staticmethod
     def _predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
-        weights = _stick_weights.weight_function(design["weights"], design["gate"], draws)
+        weights = stick_weights.weight_function(design["weights"], design["gate"], draws)
         return CompletingPredictor(design, draws, weights)
 
     def _summarize(self, design: Plain, draws: Arrays) -> Plain:

@@ -14,11 +14,11 @@ from bnpreg._samplers.blocked import Block, Rows
 from bnpreg._samplers.gates.weighted import WeightedGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._completions import CompletingPredictor
-from bnpreg.regression._dependent_weights import DependentWeightsRegressor, sampler_builder
-from bnpreg.regression._gate_features import gate_features
-from bnpreg.regression._priors import POSITIVE
-from bnpreg.regression._stick_weights import weight_function
+from bnpreg.regression._base.priors import POSITIVE
+from bnpreg.regression._dependent.completions import CompletingPredictor
+from bnpreg.regression._dependent.gate_features import gate_features
+from bnpreg.regression._dependent.regressor import DependentWeightsRegressor, sampler_builder
+from bnpreg.regression._dependent.stick_weights import weight_function
 
 MAX_BASES = 300  # each adds a process, whose atoms every draw stores
 MAX_SITES = 2000  # rows at which a base may sit

@@ -17,7 +17,7 @@ from sklearn.gaussian_process.kernels import (
 )
 
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._priors import is_auto
+from bnpreg.regression._base.priors import is_auto
 from bnpreg.spacetime._gaussian import root
 
 JITTER = 1e-8  # of the variance, which keeps smooth kernels positive definite

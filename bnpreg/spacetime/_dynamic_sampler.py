@@ -15,8 +15,8 @@ from bnpreg._samplers.gates.markov_sticks import MarkovSticksGate
 from bnpreg._samplers.missing import Gaps
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._linear_atoms import random_bands, residuals
-from bnpreg.regression._linear_features import Features, features
+from bnpreg.regression._linear.atoms import random_bands, residuals
+from bnpreg.regression._linear.features import Features, features
 from bnpreg.spacetime._evolution import scaled_times
 
 MAX_BANDS = 6

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnpreg._typing import Arrays, Bools, Components, Floats, Ints, Plain
-from bnpreg.regression._linear_atoms import Atoms
-from bnpreg.regression._linear_features import features
+from bnpreg.regression._linear.atoms import Atoms
+from bnpreg.regression._linear.features import features
 
 FARTHEST = 1e6  # spans of the training times
 

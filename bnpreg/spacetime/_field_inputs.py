@@ -12,7 +12,7 @@ from bnpreg._inputs.response import WILD_SPANS
 from bnpreg._inputs.scaling import compress, fences, tame_moments
 from bnpreg._inputs.table import LARGEST_VALUE, learn_table
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._linear_features import feature_names, features, learn_encoding
+from bnpreg.regression._linear.features import feature_names, features, learn_encoding
 from bnpreg.spacetime._times import read_times
 
 MAX_SITES = 2_000

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.distribution import Distribution, NormalMixture
-from bnpreg.regression._predictive import Rescaled
+from bnpreg.regression._base.predictive import Rescaled
 from bnpreg.spacetime._covariance import Covariance, distinct_rows
 from bnpreg.spacetime._field_sampler import Fields, covariances
 from bnpreg.spacetime._gaussian import draw_centred, root, solve

@@ -13,8 +13,8 @@ from bnpreg._typing import Components, Floats, Ints
 from bnpreg._unwrap import predict_distribution
 from bnpreg.distribution import Distribution, concatenate
 from bnpreg.distribution._base import _sample
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._predictive import predictive
+from bnpreg.regression._base.predictive import predictive
+from bnpreg.regression._base.regressor import MixtureRegressor
 from bnpreg.spacetime._series import with_lags
 
 N_SAMPLED_DRAWS = 100

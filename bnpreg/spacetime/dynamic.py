@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
-from bnpreg.regression._linear_features import Features, feature_names, features, learn_encoding
-from bnpreg.regression._priors import CONCENTRATION_CONSTRAINTS, POSITIVE, fixed_or_gamma
+from bnpreg.regression._base.priors import CONCENTRATION_CONSTRAINTS, POSITIVE, fixed_or_gamma
+from bnpreg.regression._base.regressor import MixtureRegressor
+from bnpreg.regression._linear.atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
+from bnpreg.regression._linear.features import Features, feature_names, features, learn_encoding
 from bnpreg.spacetime._dynamic_sampler import sampler_builder
 from bnpreg.spacetime._evolution import DynamicComponents, basis
 from bnpreg.spacetime._time_column import exact_times, numeric_times, time_position

@@ -17,9 +17,9 @@ from bnpreg._table import Table
 from bnpreg._typing import Arrays, Floats, Plain
 from bnpreg.distribution import Distribution
 from bnpreg.posterior._convergence import diagnose, predictive_traces, quantile_error
-from bnpreg.regression import _report, _sampling
-from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
-from bnpreg.regression._sampled import SampledEstimator
+from bnpreg.regression._base import report, sampling
+from bnpreg.regression._base.priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
+from bnpreg.regression._base.sampled import SampledEstimator
 from bnpreg.spacetime import _field_inputs
 from bnpreg.spacetime._cluster_sampler import ClusterSampler
 from bnpreg.spacetime._covariance import choose_kernels, distinct_rows
@@ -159,7 +159,7 @@ class SpatialDDP(SampledEstimator):
         self
         """
         self._adopt(self._fit, coordinates, fields, X)
-        _report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
+        report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
         return self
 
     def _fit(self, coordinates: Any, fields: Any, X: Any) -> Plain:
@@ -178,10 +178,10 @@ class SpatialDDP(SampledEstimator):
         data = replace(data, X_scale=np.array([location, scale]))
         if self.warm_start and hasattr(self, "_run"):
             run: Plain = vars(self)["_run"]
-            _sampling.check_continuation(run, data, weights, parameters)
+            sampling.check_continuation(run, data, weights, parameters)
         else:
-            run = _sampling.new_run(data, weights, parameters) | {"design": design}
-        run = _sampling.extend_run(
+            run = sampling.new_run(data, weights, parameters) | {"design": design}
+        run = sampling.extend_run(
             run, _prepare, data, weights, lengths, n_jobs=self.n_jobs, verbose=bool(self.verbose)
         )
 
@@ -289,8 +289,8 @@ class SpatialDDP(SampledEstimator):
             for j in range(kernel.n_dims)
         }
         traces = predictive_traces(followed, len(self.chain_models_))
-        traces |= _report.scalar_traces(parameters)
-        return diagnose(traces, self.chain_models_, _report.notes(self))
+        traces |= report.scalar_traces(parameters)
+        return diagnose(traces, self.chain_models_, report.notes(self))
 
     def _probes(self) -> Distribution:
         design, fields = self._run["design"], Fields.of(self._values, self._terms)

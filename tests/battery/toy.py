@@ -7,7 +7,7 @@ import numpy as np
 
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._samplers.variates import sample_truncated_normal
-from bnpreg.regression._base import MixtureRegressor
+from bnpreg.regression._base.regressor import MixtureRegressor
 
 
 def features(n_levels, X):

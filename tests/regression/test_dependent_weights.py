@@ -159,7 +159,7 @@ def test_truncation_grows_as_needed_and_is_checked(rng):
 
 
 def test_a_truncation_that_the_pilot_missed_is_raised(rng, monkeypatch):
-    monkeypatch.setattr("bnpreg.regression._dependent_weights.PILOT_TOLERANCE", 1)
+    monkeypatch.setattr("bnpreg.regression._dependent.regressor.PILOT_TOLERANCE", 1)
     model = StickBreakingRegressor(weights="order", concentration=8.0, **EQUAL_ATOMS, **RUN)
     assert model.fit(*switching(rng, 20)).max_components_ > 16
     assert model.set_params(concentration=0.5).fit(*switching(rng, 20)).max_components_ == 16

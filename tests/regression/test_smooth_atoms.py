@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from bnpreg import LDDPRegressor, StickBreakingRegressor
 from bnpreg.grouped import HierarchicalDPRegressor
-from bnpreg.regression._radial_basis import evaluate_basis, learn_bases
+from bnpreg.regression._linear.radial_basis import evaluate_basis, learn_bases
 from bnpreg.spacetime import DynamicDDPRegressor
 
 RUN = {"n_chains": 1, "n_warmup": 60, "n_draws": 40, "thin": 1, "random_state": 0}

@@ -109,7 +109,7 @@ def test_doubly_censored_durations_are_recovered(model, rng):
 
 
 def test_the_prior_ignores_doubly_censored_times(rng, monkeypatch):
-    monkeypatch.setattr("bnpreg.regression._prior_draws.THINS", (20,))
+    monkeypatch.setattr("bnpreg.regression._base.prior_draws.THINS", (20,))
     onset, event = rng.lognormal(size=(2, 50)).cumsum(axis=0)
     X, model = rng.normal(size=(50, 1)), LDDPRegressor(random_state=0)
     spreads = [

@@ -18,7 +18,7 @@ from bnpreg._samplers.gates.link_sticks import CopulaSticks, GeometricSticks, Li
 from bnpreg._samplers.gates.ordered import OrderedGate
 from bnpreg._samplers.gates.sticks import StickSampler
 from bnpreg._samplers.gates.weighted import WeightedGate
-from bnpreg.regression._stick_weights import WEIGHTS
+from bnpreg.regression._dependent.stick_weights import WEIGHTS
 
 N, K, D = 7, 4, 3  # rows, components and the atoms' features
 INCOMPLETE, N_COMPLETIONS = np.array([0, 2, 3]), 3

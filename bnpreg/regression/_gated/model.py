@@ -16,9 +16,9 @@ from bnpreg._samplers.experts.noise import NoiseTrend
 from bnpreg._samplers.gates.softmax import SoftmaxGate, SoftmaxSampler
 from bnpreg._samplers.sampler import Sampler, aligned_zeros
 from bnpreg._typing import Floats, Ints, Plain
+from bnpreg.regression._base.priors import POSITIVE, fixed_or_gamma, is_auto
 from bnpreg.regression._gated.features import features, learn_features
 from bnpreg.regression._gated.rare_gaps import learn_gaps
-from bnpreg.regression._priors import POSITIVE, fixed_or_gamma, is_auto
 
 CONCENTRATION_PRIOR, VARIANCE_SHAPE_PRIOR = (4.0, 0.25), (5.0, 0.6)  # gamma shapes and rates
 LEAPFROG_STEPS = 6

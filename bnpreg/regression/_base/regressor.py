@@ -18,11 +18,11 @@ from bnpreg._inputs.response import default_grid
 from bnpreg._predictions import DistributionRegressor
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression import _report, _sampling
-from bnpreg.regression._diagnostics import PredictiveDiagnostics
-from bnpreg.regression._predictive import is_narrow, predictive
-from bnpreg.regression._prior_draws import holding_prior
-from bnpreg.regression._sampled import SampledEstimator
+from bnpreg.regression._base import report, sampling
+from bnpreg.regression._base.diagnostics import PredictiveDiagnostics
+from bnpreg.regression._base.predictive import is_narrow, predictive
+from bnpreg.regression._base.prior_draws import holding_prior
+from bnpreg.regression._base.sampled import SampledEstimator
 
 N_PROBES = 10
 
@@ -123,7 +123,7 @@ class MixtureRegressor(PredictiveDiagnostics, DistributionRegressor, SampledEsti
         self
         """
         self._adopt(self._fit, X, y, sample_weight)
-        _report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
+        report.warn_if_imprecise(self, self._run["chains"][0]["sweep"])
         return self
 
     def sample_prior(self, X: Any, y: Any) -> Self:
@@ -161,18 +161,18 @@ class MixtureRegressor(PredictiveDiagnostics, DistributionRegressor, SampledEsti
         resumed = self.warm_start and hasattr(self, "_run")
         if resumed:
             run: Plain = vars(self)["_run"]
-            _sampling.check_continuation(run, data, weights, parameters)
+            sampling.check_continuation(run, data, weights, parameters)
         else:
-            run = _sampling.new_run(data, weights, parameters)
-        repeated = data.take(_sampling.chain_rows(run, weights, 1)[0])
+            run = sampling.new_run(data, weights, parameters)
+        repeated = data.take(sampling.chain_rows(run, weights, 1)[0])
         if not resumed:
-            rng = np.random.default_rng(_sampling.stream(run, 0))
+            rng = np.random.default_rng(sampling.stream(run, 0))
             run["design"] = self._learn_design(repeated, rng)
         run = self._extend(run, data, weights, self._lengths(self._run_lengths(repeated)))
         return self._attributes(encoding, data, weights, run) | {"_run": run}
 
     def _extend(self, run: Plain, data: Training, weights: Floats, lengths: Plain) -> Plain:
-        return _sampling.extend_run(
+        return sampling.extend_run(
             run,
             self._sampler_builder,
             data,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bnpreg._typing import Arrays, Floats, Plain
-from bnpreg.regression._linear_atoms import LinearAtomPriors
-from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import wishart_df
+from bnpreg.regression._base.priors import wishart_df
+from bnpreg.regression._linear.atoms import LinearAtomPriors
+from bnpreg.regression._linear.features import Features
 
 MAX_COEFFICIENTS = 400  # an atom costs the cube of their number in every sweep
 

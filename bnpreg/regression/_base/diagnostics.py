@@ -9,7 +9,7 @@ from bnpreg._table import Table
 from bnpreg._typing import Arrays, Ints
 from bnpreg.distribution import Distribution
 from bnpreg.posterior._convergence import diagnose, predictive_traces, quantile_error
-from bnpreg.regression import _report
+from bnpreg.regression._base import report
 
 
 class PredictiveDiagnostics(ABC):
@@ -54,7 +54,7 @@ class PredictiveDiagnostics(ABC):
             for prefix, part in self._by_response(X).items()
             for name, trace in predictive_traces(part, len(self.chain_models_)).items()
         }
-        return traces | _report.scalar_traces(self.draws_)
+        return traces | report.scalar_traces(self.draws_)
 
     def summary(self, X: Any = None) -> Table:
         """Diagnostics of each of :meth:`traces`, and how close any truncation is to binding.
@@ -71,8 +71,8 @@ class PredictiveDiagnostics(ABC):
             the median over rows of the bulk "ess" and the rank-normalised "r_hat"; and the
             "worst r_hat". R-hat is NaN unless two chains sample the same model.
         """
-        return diagnose(self.traces(X), self.chain_models_, _report.notes(self))
+        return diagnose(self.traces(X), self.chain_models_, report.notes(self))
 
     def _html_repr(self) -> str:
-        overview = _report.overview_html(self) if hasattr(self, "draws_") else ""
+        overview = report.overview_html(self) if hasattr(self, "draws_") else ""
         return estimator_html_repr(self) + overview

@@ -1,4 +1,4 @@
-"""The joint model of Müller, Erkanli and West: a DP mixture of normals for (x, y)."""
+"""The joint model's priors and sampler."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,19 +7,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils._param_validation import Interval
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.blocked import BlockedSampler
-from bnpreg._samplers.experts.joint_normal import JointNormalExpert, condition, in_lanes
+from bnpreg._samplers.experts.joint_normal import JointNormalExpert
 from bnpreg._samplers.gates.categorical import CategoricalGate, level_slots
 from bnpreg._samplers.gates.dirichlet_process import DirichletProcessGate
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._samplers.split_merge import SplitMerge
 from bnpreg._samplers.vector_rows import VectorRows
-from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._priors import (
+from bnpreg._typing import Floats, Ints, Plain
+from bnpreg.regression._base.priors import (
     AUTO,
     POSITIVE,
     fixed_or_gamma,
@@ -28,8 +27,8 @@ from bnpreg.regression._priors import (
     prior_vector,
     wishart_df,
 )
-from bnpreg.regression._run_length import affordable_run
-from bnpreg.regression._vector_rows import vector_rows_builder
+from bnpreg.regression._base.run_length import affordable_run
+from bnpreg.regression._base.vector_rows import vector_rows_builder
 
 MAX_NUMERIC = 100  # every draw stores a square matrix of this size for each component
 MAX_COMPONENTS = 100
@@ -123,19 +122,14 @@ def run_lengths(data: Training) -> dict[str, int]:
 
 
 def sampler_builder(design: Plain, data: Training) -> Callable[[int], Sampler]:
-    X, slots = _split(design, data.X)
+    X, slots = split_columns(design, data.X)
     make_rows = vector_rows_builder(design["n_components"], data)
     return partial(
         _sampler, design, make_rows, X, slots, partial(_nearest_seeds, design, X, data.y)
     )
 
 
-def predictor(design: Plain, draws: Arrays) -> Callable[[Floats], Components]:
-    atoms = Conditionals(design, draws)
-    return partial(_components if atoms.y_mean.shape[1] == 1 else _vector_components, atoms)
-
-
-def _split(design: Plain, X: Floats) -> tuple[Floats, Any]:
+def split_columns(design: Plain, X: Floats) -> tuple[Floats, Any]:
     """The numeric columns, and the slots of the categorical ones."""
     slots = level_slots(X[:, design["categorical"]], design["n_levels"])
     return np.ascontiguousarray(X[:, design["numeric"]]), slots
@@ -164,69 +158,3 @@ def _nearest_seeds(design: Plain, X: Floats, y: Floats, rng: np.random.Generator
     size = np.clip(np.sqrt(len(y) / values.shape[1]), 1, min(30, design["n_components"]))
     seeds = rng.choice(values, int(size))
     return np.argmax(values @ seeds.T - np.sum(seeds**2, axis=1) / 2, axis=1)
-
-
-class Conditionals:
-    """The components of all draws, conditioned on whatever a row shows of x.
-
-    Components of weight 0 are left out, so results have one axis for those that remain.
-    """
-
-    def __init__(self, design: Plain, draws: Arrays) -> None:
-        self.design = design
-        size = draws["mean"].shape[2]
-        used = draws["weights"][..., :size] > 0
-        self.shape, self.used = (used.size // size, size), np.flatnonzero(used)
-        mean, precision = draws["mean"][used], draws["precision"][used]
-        self.y_mean = mean[:, len(design["numeric"]) :]
-        self.mean, self.precision = in_lanes(mean), in_lanes(precision)
-        self.log_peak = np.log(draws["weights"][..., :size][used])
-        self.log_peak += np.linalg.slogdet(precision)[1] / 2
-        self.log_peak -= precision.diagonal(axis1=1, axis2=2) @ design["atoms"]["nugget"] / 2
-        # The last line is for missing cells.
-        self.levels = np.pad(draws["level_log_probability"][used].T, [(0, 1), (0, 0)])
-
-    def __call__(self, X: Floats) -> tuple[Floats, Floats]:
-        """The log weights before y is integrated out, and the exponents that `condition` gives."""
-        numeric, slots = _split(self.design, X)
-        log_weights = sum((self.levels[column] for column in slots.T), start=self.log_peak)
-        return log_weights, condition(numeric, self.mean, self.precision)[..., : len(self.used)]
-
-    def spread(self, values: Floats, padding: float | Floats) -> Floats:
-        """From (rows, used components, ...) to (rows, draws, components, ...)."""
-        n, _, *rest = values.shape
-        result = np.full((n, np.prod(self.shape), *rest), padding)
-        result[:, self.used] = values
-        return result.reshape(n, *self.shape, *rest)
-
-    def weights(self, log_weights: Floats) -> Floats:
-        """Weights that sum to 1 in each draw."""
-        return softmax(self.spread(log_weights, -np.inf), axis=2)
-
-
-def _components(atoms: Conditionals, X: Floats) -> Components:
-    log_weights, ((precision, _), (slope, constant)) = atoms(X)
-    variance = 1 / precision
-    shift = slope * variance
-    log_weights = log_weights + (np.log(variance) + slope * shift - constant) / 2
-    means, sds = atoms.y_mean[:, 0] - shift, np.sqrt(variance)
-    return atoms.weights(log_weights), atoms.spread(means, 0.0), atoms.spread(sds, 1.0)
-
-
-def _vector_components(atoms: Conditionals, X: Floats) -> Components:
-    log_weights, exponents = atoms(X)
-    exponents = np.moveaxis(exponents, (0, 1), (2, 3))
-    slope, constant = exponents[..., -1, :-1], exponents[..., -1, -1]
-    # Only missing cells make the precision of y differ between rows.
-    precision = exponents[: len(X) if np.isnan(X).any() else 1, :, :-1, :-1]
-    factor = np.linalg.cholesky(precision)
-    root = np.linalg.inv(factor)
-    covariance = root.mT @ root
-    shift = np.einsum("nkij,nkj->nki", covariance, slope)
-    log_weights = log_weights + (np.sum(slope * shift, axis=2) - constant) / 2
-    log_weights -= np.log(factor.diagonal(axis1=2, axis2=3)).sum(axis=2)
-    return (
-        atoms.weights(log_weights),
-        atoms.spread(atoms.y_mean - shift, 0.0),
-        atoms.spread(covariance, np.eye(shift.shape[2])),
-    )

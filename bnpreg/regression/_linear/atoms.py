@@ -20,8 +20,8 @@ from sklearn.utils._param_validation import StrOptions
 from bnpreg._samplers.blocked import as_columns
 from bnpreg._samplers.experts.linear import LinearExpert
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.regression._linear_features import Features
-from bnpreg.regression._priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector, wishart_df
+from bnpreg.regression._base.priors import AUTO, POSITIVE, fixed_or_gamma, prior_vector, wishart_df
+from bnpreg.regression._linear.features import Features
 
 LINEAR_ATOM_CONSTRAINTS = {
     "atoms": [StrOptions({"linear", "gp"})],

@@ -17,8 +17,8 @@ from scipy.special import ndtri
 
 from bnpreg._samplers.missing import Gaps
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
-from bnpreg.regression._linear_atoms import Atoms
-from bnpreg.regression._linear_features import Features, add_smooth, expand
+from bnpreg.regression._linear.atoms import Atoms
+from bnpreg.regression._linear.features import Features, add_smooth, expand
 from bnpreg.regression._working_model import fill, perturbations
 
 BETWEEN = 0.9  # the share of a missing cell's variance that lies between completions

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._completions import (
+from bnpreg.regression._dependent.completions import (
     BETWEEN,
     CHUNK_CELLS,
     CompletedAtoms,
     atom_features,
     inner,
 )
-from bnpreg.regression._linear_features import expand
+from bnpreg.regression._linear.features import expand
 
 
 def kernel_statistics(kernels: Plain, X: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._radial_basis import basis_sources, evaluate_basis, learn_bases
+from bnpreg.regression._linear.radial_basis import basis_sources, evaluate_basis, learn_bases
 
 BLOCK_SIZE = 12  # coefficients of a stick that move together
 

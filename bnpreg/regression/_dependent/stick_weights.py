@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import expit, log_ndtr, ndtr, softmax
 
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.regression._completions import inner
-from bnpreg.regression._gate_features import gate_features
+from bnpreg.regression._dependent.completions import inner
+from bnpreg.regression._dependent.gate_features import gate_features
 
 
 def weight_function(kind: str, layout: Plain, draws: Arrays) -> Callable[[Floats], Floats]:

@@ -22,13 +22,13 @@ from bnpreg._samplers.experts.linear import LinearExpert
 from bnpreg._samplers.experts.selecting import SelectingExpert
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Floats, Ints, Plain
-from bnpreg.regression._base import MixtureRegressor
-from bnpreg.regression._completions import Completions, atom_features, complete_training
-from bnpreg.regression._first_labels import first_labels
-from bnpreg.regression._gate_features import learn_coordinates
-from bnpreg.regression._linear_atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
-from bnpreg.regression._linear_features import expand, features, learn_encoding, learn_smooth
-from bnpreg.regression._priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
+from bnpreg.regression._base.priors import AUTO, CONCENTRATION_CONSTRAINTS, fixed_or_gamma, is_auto
+from bnpreg.regression._base.regressor import MixtureRegressor
+from bnpreg.regression._dependent.completions import Completions, atom_features, complete_training
+from bnpreg.regression._dependent.first_labels import first_labels
+from bnpreg.regression._dependent.gate_features import learn_coordinates
+from bnpreg.regression._linear.atoms import LINEAR_ATOM_CONSTRAINTS, LinearAtomPriors
+from bnpreg.regression._linear.features import expand, features, learn_encoding, learn_smooth
 
 PILOT_SWEEPS, PILOT_ROWS = 100, 4000
 # The share of rows in the last component that rejects a truncation: in a pilot, and in the end.

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._gate_features import gate_features
-from bnpreg.regression._linear_atoms import residuals
-from bnpreg.regression._linear_features import Features
+from bnpreg.regression._dependent.gate_features import gate_features
+from bnpreg.regression._linear.atoms import residuals
+from bnpreg.regression._linear.features import Features
 
 TREE_ROWS = 3000
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from bnpreg._typing import Plain
 from bnpreg.posterior._convergence import MAX_ERROR
-from bnpreg.regression import _sampling
+from bnpreg.regression._base import sampling
 
 THINS = (20, 100, 500)  # tried in turn, until the draws are about independent
 GOOD_ERROR = 0.08
@@ -35,8 +35,8 @@ def holding_prior(model: Any, X: Any, y: Any) -> Any:
 
 def _fit(model: Any, X: Any, y: Any, thin: int) -> Plain:
     encoding, data, weights = model._read(X, y, None)
-    run = _sampling.new_run(data, weights, model.get_params(deep=False))
-    run["design"] = model._learn_design(data, np.random.default_rng(_sampling.stream(run, 0)))
+    run = sampling.new_run(data, weights, model.get_params(deep=False))
+    run["design"] = model._learn_design(data, np.random.default_rng(sampling.stream(run, 0)))
     rows = data.spaced_rows(N_ROWS)
     few, weights = data.take(rows), np.bincount(rows, minlength=len(weights)).astype(float)
     anything = np.full(few.y.shape, np.inf)

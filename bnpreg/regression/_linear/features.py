@@ -8,7 +8,7 @@ import numpy as np
 from bnpreg._inputs import Training
 from bnpreg._samplers.missing import Gaps
 from bnpreg._typing import Floats, Ints, Plain
-from bnpreg.regression._radial_basis import basis_sources, evaluate_basis, learn_bases
+from bnpreg.regression._linear.radial_basis import basis_sources, evaluate_basis, learn_bases
 from bnpreg.regression._working_model import fill, fit_working_model, gaps
 
 MAX_FEATURES = 1200  # an atom costs the cube of its length in every sweep

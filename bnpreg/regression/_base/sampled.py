@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval
 from bnpreg._chains import one_blas_thread
 from bnpreg._saving import VersionedEstimator
 from bnpreg._typing import Plain
-from bnpreg.regression._priors import AUTO, is_auto
+from bnpreg.regression._base.priors import AUTO, is_auto
 
 RUN_LENGTHS = {"n_chains": 4, "n_warmup": 200, "n_draws": 50, "thin": 2}
 

@@ -1,0 +1,1 @@
+"""What every mixture regressor shares: fitting, priors, diagnostics and prediction."""

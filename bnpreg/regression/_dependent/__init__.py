@@ -1,0 +1,1 @@
+"""What the stick-breaking, weighted and enriched regressors share: weights that follow x."""

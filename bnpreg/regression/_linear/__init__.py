@@ -1,0 +1,1 @@
+"""Atoms that are normal linear regressions, and the features that they see."""
