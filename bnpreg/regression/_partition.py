@@ -26,7 +26,13 @@ from bnpreg.regression._base.priors import (
 )
 from bnpreg.regression._base.regressor import MixtureRegressor
 from bnpreg.regression._partition_mixture import PartitionMixture
-from bnpreg.regression._relevance import features, learn_features, normal_scores, starting_logits
+from bnpreg.regression._relevance import (
+    features,
+    learn_features,
+    normal_scores,
+    starting_logits,
+    typical_logit,
+)
 from bnpreg.regression._similarities import (
     SIMILARITY_CONSTRAINTS,
     SimilarityPriors,
@@ -84,13 +90,14 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         design, borrowed = self._expert_design(data, kinds)
         learned = np.flatnonzero([kind == "learned" for kind in kinds])
         if len(learned):
-            design["features"] = learn_features(
-                data.X, data.n_levels, learned, data.y, screened=self.relevance is None
-            )
+            adapts = self.relevance is None
+            rules = learn_features(data.X, data.n_levels, learned, data.y, screened=adapts)
+            design["features"] = rules
+            if adapts:
+                design["typical_logit"] = typical_logit(rules, data.X, self._typical_relevance)
         return design | {
             "similarities": self._fixed_similarities(data, kinds, borrowed),
             "relevance": self._given_relevance(len(kinds), bool(len(learned))),
-            "typical_relevance": self._typical_relevance,
             "learned": learned,
             "seed": int(rng.integers(2**63)),
             "concentration": self._concentration(kinds),
@@ -206,7 +213,7 @@ def _sampler(
         view, given, rules = chain % len(views), design["relevance"], design["features"]
         if given is None:
             rng = np.random.default_rng([design["seed"], chain])
-            logits = starting_logits(rules, design["typical_relevance"], rng)
+            logits = starting_logits(rules, design["typical_logit"], rng)
         else:
             logits = logit(given[rules["source"]])
         similarities.insert(0, LearnedSimilarity(views[view], logits, adapts=given is None))

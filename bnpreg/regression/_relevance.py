@@ -9,6 +9,8 @@ MAX_KNOTS = 200
 MAX_VALUE = 1e4  # standard deviations; keeps squares within single precision
 MAX_FAVOURED = 24  # with more features than this, only those that pass a screen start relevant
 MAX_FEATURES = 48  # more than clusters can be alike in, and each adds noise to the partition
+MAX_RESOLVED = 10
+LOGITS = np.linspace(-2, 8, 101)  # the starts considered
 SCREEN_ROWS = 5000
 SCREEN_BINS = 8
 IGNORED = -4.0  # the logit at which the rest start
@@ -60,10 +62,25 @@ def normal_scores(rules: Plain, features: Floats) -> Floats:
     return scores
 
 
+def typical_logit(rules: Plain, X: Floats, relevance: float) -> float:
+    """The start at which clusters resolve x as finely as `relevance` does on unrelated features.
+
+    The number of clusters grows as exp of the information that they carry about x. Correlated
+    features carry less, and so start higher. Those of more than `MAX_RESOLVED` columns start
+    lower, since otherwise every row would be a cluster.
+    """
+    x = np.nan_to_num(features(rules, X[:: -(-len(X) // SCREEN_ROWS)])[:, rules["favoured"]])
+    x /= np.maximum(np.sqrt(np.sum(x**2, axis=0)), 1e-300)
+    variances = np.linalg.eigvalsh(x.T @ x).clip(0)
+    information = np.log1p(np.exp(LOGITS)[:, None] * variances).sum(axis=1)
+    n_columns = len(np.unique(rules["source"][rules["favoured"]]))
+    target = -np.log1p(-relevance) * len(variances) * MAX_RESOLVED / max(n_columns, MAX_RESOLVED)
+    return float(np.interp(target, information, LOGITS))
+
+
 def starting_logits(rules: Plain, typical: float, rng: np.random.Generator) -> Floats:
     """Scattered starts, so that chains settle on different views of the columns."""
-    scattered = np.log(typical / (1 - typical)) + rng.normal(size=len(rules["source"]))
-    return np.where(rules["favoured"], scattered, IGNORED)
+    return np.where(rules["favoured"], typical + rng.normal(size=len(rules["source"])), IGNORED)
 
 
 def _raw(rules: Plain, X: Floats) -> Floats:

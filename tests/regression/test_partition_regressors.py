@@ -8,6 +8,7 @@ from battery.tables import simulate
 from numpy.testing import assert_allclose
 
 from bnpreg import PPMxRegressor, VDLRegRegressor
+from bnpreg.regression._relevance import learn_features, typical_logit
 
 BOTH = pytest.mark.parametrize("model", [PPMxRegressor, VDLRegRegressor])
 
@@ -65,6 +66,17 @@ def test_a_column_that_its_neighbour_can_stand_in_for_becomes_relevant(rng):
     model = VDLRegRegressor(n_chains=2, random_state=0).fit(X, y)
     assert model.relevances_[:, 0].min() > 0.8
     assert model.predict([[np.nan, 0.5]], return_std=True)[1] < 0.45
+
+
+@pytest.mark.parametrize(
+    ("n_distinct", "n_copies", "odds"), [(1, 1, 3), (8, 1, 3), (20, 1, 1), (1, 3, 21), (2, 2, 7.5)]
+)
+def test_relevances_start_by_the_information_in_the_columns(rng, n_distinct, n_copies, odds):
+    """It is the sum of log(1 + odds · eigenvalue), against log 4 for each of up to ten columns."""
+    X = np.tile(rng.normal(size=(3000, n_distinct)), n_copies)
+    columns = np.arange(X.shape[1])
+    rules = learn_features(X, 0 * columns, columns, X[:, 0], screened=True)
+    assert typical_logit(rules, X, 0.75) == pytest.approx(np.log(odds), abs=0.02)
 
 
 def test_a_line_without_noise_is_fitted_closely(rng):
