@@ -40,7 +40,7 @@ PPMSUITE_DEFAULTS = {
 }
 # Rows: chains, warm-up sweeps, draws and thinning; then the peer's, where it is affordable.
 RUNS = {
-    500: ((4, 100, 1000, 2), (4, 200, 3000)),
+    500: ((4, 100, 2500, 1), (4, 200, 3000)),
     2000: ((1, 50, 25, 4), (1, 10, 10)),
     10_000: ((1, 30, 20, 1), None),
 }
@@ -72,7 +72,7 @@ def run_ppmsuite(X, y, n_chains, n_warmup, n_draws):
         np.savetxt(file.name, np.c_[y, X], delimiter=",")
         for seed in range(n_chains):
             command = ["Rscript", script, file.name, *map(str, (seed, n_warmup, n_draws))]
-            output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+            output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
             lines.append(np.array(output.strip().splitlines()[-1].split(), dtype=float))
     return np.sum(lines, axis=0)[0], np.array(lines)[:, 1:], n_chains * (n_warmup + n_draws)
 

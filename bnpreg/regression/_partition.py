@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.sampler import Sampler
-from bnpreg._samplers.urn.driver import Expert, Jump, Similarity, UrnSampler
+from bnpreg._samplers.urn.driver import Jump, UrnSampler
+from bnpreg._samplers.urn.factors import Expert, Similarity
 from bnpreg._samplers.urn.normal import LearnedSimilarity
 from bnpreg._typing import Arrays, Components, Floats, Ints, Plain
 from bnpreg.regression._base.priors import (

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from bnpreg._inputs import Training
 from bnpreg._inputs.table import select_columns
 from bnpreg._samplers.urn.categorical import CategoricalSimilarity
-from bnpreg._samplers.urn.driver import Similarity
+from bnpreg._samplers.urn.factors import Similarity
 from bnpreg._samplers.urn.members import CallableSimilarity, GowerSimilarity
 from bnpreg._samplers.urn.normal import NormalSimilarity, VarianceSimilarity
 from bnpreg._samplers.urn.student import StudentSimilarity

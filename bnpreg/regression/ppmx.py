@@ -8,15 +8,16 @@ import numpy as np
 
 from bnpreg._inputs import Training
 from bnpreg._samplers.urn.constant import ConstantExpert
-from bnpreg._samplers.urn.driver import Expert, Jump, Similarity
+from bnpreg._samplers.urn.driver import Jump
+from bnpreg._samplers.urn.factors import Expert, Similarity
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._samplers.urn.split_merge import SplitMerge
 from bnpreg._samplers.urn.uncollapsed import UncollapsedRounds
 from bnpreg._typing import Plain
 from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
 
-N_SPLITS = 3  # split or merge proposals in a sweep
-N_ROUNDS = 10  # uncollapsed rounds in a sweep, if clusters are few
+N_SPLITS = 2  # split or merge proposals in a sweep
+N_ROUNDS = 12  # uncollapsed rounds in a sweep, if clusters are few
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

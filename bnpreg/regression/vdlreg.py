@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from bnpreg._inputs import Training
-from bnpreg._samplers.urn.driver import Expert, Similarity
+from bnpreg._samplers.urn.factors import Expert, Similarity
 from bnpreg._samplers.urn.linear import MAX_SLOPES, LinearExpert
 from bnpreg._samplers.urn.plugin import PluginExpert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior

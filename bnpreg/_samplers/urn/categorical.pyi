@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import final
 
-from bnpreg._samplers.urn.driver import Similarity
+from bnpreg._samplers.urn.factors import Similarity
 from bnpreg._typing import Floats, Ints
 
 @final

@@ -1,7 +1,7 @@
 cimport cython
 from numpy.random cimport bitgen_t
 
-from bnpreg._samplers.urn.driver cimport Expert
+from bnpreg._samplers.urn.factors cimport Expert
 from bnpreg._samplers.urn.priors cimport MeanPrior, NoisePrior
 
 cdef enum:  # parameters

@@ -1,6 +1,6 @@
 from typing import final
 
-from bnpreg._samplers.urn.driver import Expert
+from bnpreg._samplers.urn.factors import Expert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 
 @final

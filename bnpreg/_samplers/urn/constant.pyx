@@ -8,7 +8,7 @@ from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport CENTRE, CURVATURE, LANES, OFFSET
-from bnpreg._samplers.urn.driver cimport Expert, slot_terms
+from bnpreg._samplers.urn.factors cimport Expert, slot_terms
 from bnpreg._samplers.urn.priors cimport MeanPrior, NoisePrior
 
 cdef enum:  # statistics, of the responses less `origin`

@@ -1,32 +1,11 @@
 from collections.abc import Sequence
-from typing import Any, final
+from typing import final
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bnpreg._samplers.sampler import Sampler, Stateful
-from bnpreg._typing import Arrays, Floats
-
-def enlarged(array: Any, length: int) -> NDArray[Any]: ...
-
-@final
-class Partition: ...
-
-class Factor(Stateful):
-    statistics: Any
-    terms: Any
-    def __init__(self, n_statistics: int, n_fields: int) -> None: ...
-    def reserve(self, n_slots: int) -> None: ...
-    def adopt(self, part: Stateful) -> None: ...
-    def slot_fields(self) -> NDArray[np.float32]: ...
-    def draw(self, rng: np.random.Generator) -> Arrays: ...
-
-class Similarity(Factor):
-    def __init__(self, x: Floats, n_statistics: int, n_fields: int) -> None: ...
-
-class Expert(Factor):
-    parameters: Any
-    def __init__(self, n_statistics: int, n_fields: int, n_parameters: int) -> None: ...
+from bnpreg._samplers.sampler import Sampler
+from bnpreg._samplers.urn.factors import Expert, Similarity
+from bnpreg._typing import Floats
 
 class Jump: ...
 

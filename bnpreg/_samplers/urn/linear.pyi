@@ -1,6 +1,6 @@
 from typing import final
 
-from bnpreg._samplers.urn.driver import Expert, Similarity
+from bnpreg._samplers.urn.factors import Expert, Similarity
 from bnpreg._samplers.urn.priors import NoisePrior
 
 MAX_SLOPES: int

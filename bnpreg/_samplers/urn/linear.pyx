@@ -19,7 +19,7 @@ from bnpreg._samplers.loops.clusters cimport (
     SLOPE_VARIANCE,
     padded,
 )
-from bnpreg._samplers.urn.driver cimport Expert, slot_terms
+from bnpreg._samplers.urn.factors cimport Expert, slot_terms
 from bnpreg._samplers.urn.normal cimport NormalSimilarity
 from bnpreg._samplers.urn.priors cimport NoisePrior
 from bnpreg._samplers.variates cimport exponential, gamma, half_cauchy_variance, normal

@@ -4,7 +4,7 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
-from bnpreg._samplers.urn.driver import Similarity
+from bnpreg._samplers.urn.factors import Similarity
 from bnpreg._typing import Floats
 
 @final

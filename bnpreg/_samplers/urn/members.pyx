@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from libc.math cimport fabs
 
-from bnpreg._samplers.urn.driver cimport Similarity
+from bnpreg._samplers.urn.factors cimport Similarity
 
 cdef enum:  # Gower's statistics, for each column
     COUNT = 0

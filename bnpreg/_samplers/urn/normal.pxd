@@ -1,5 +1,5 @@
 from bnpreg._samplers.loops.clusters cimport NormalPrior
-from bnpreg._samplers.urn.driver cimport Similarity
+from bnpreg._samplers.urn.factors cimport Similarity
 
 
 cdef class QuadraticSimilarity(Similarity):

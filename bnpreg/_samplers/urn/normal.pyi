@@ -1,6 +1,6 @@
 from numpy.typing import ArrayLike
 
-from bnpreg._samplers.urn.driver import Similarity
+from bnpreg._samplers.urn.factors import Similarity
 from bnpreg._typing import Floats
 
 class QuadraticSimilarity(Similarity):

@@ -7,7 +7,7 @@ from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport CENTRE, COLUMNS, CURVATURE, LANES, OFFSET, NormalPrior
-from bnpreg._samplers.urn.driver cimport Similarity, slot_terms
+from bnpreg._samplers.urn.factors cimport Similarity, slot_terms
 from bnpreg._samplers.variates cimport normal
 
 cdef double MAX_LOGIT = 8

@@ -10,7 +10,7 @@ from numpy.random.c_distributions cimport random_wald
 
 from bnpreg._samplers.linalg cimport dot
 from bnpreg._samplers.loops.clusters cimport padded
-from bnpreg._samplers.urn.driver cimport Expert, count_moments
+from bnpreg._samplers.urn.factors cimport Expert, count_moments
 from bnpreg._samplers.urn.priors cimport MeanPrior, NoisePrior, slice_within
 from bnpreg._samplers.variates cimport exponential, log_gamma, normal, random_index, uniform
 

@@ -10,7 +10,8 @@ from numpy.random cimport bitgen_t
 from bnpreg._samplers.loops.clusters cimport LANES
 from bnpreg._samplers.metropolis cimport accept
 from bnpreg._samplers.urn.constant cimport VARIANCE, ConstantExpert
-from bnpreg._samplers.urn.driver cimport Factor, Jump, UrnSampler
+from bnpreg._samplers.urn.driver cimport Jump, UrnSampler
+from bnpreg._samplers.urn.factors cimport Factor
 from bnpreg._samplers.variates cimport random_index, uniform
 
 cdef enum:  # slots borrowed from the factors, whose statistics are rebuilt after every jump

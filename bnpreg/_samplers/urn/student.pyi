@@ -1,6 +1,6 @@
 from typing import final
 
-from bnpreg._samplers.urn.driver import Similarity
+from bnpreg._samplers.urn.factors import Similarity
 from bnpreg._typing import Floats
 
 @final

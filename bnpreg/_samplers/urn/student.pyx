@@ -6,7 +6,7 @@ from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.atoms cimport AtomLoops
 from bnpreg._samplers.loops.clusters cimport CENTRE, CURVATURE, EXPONENT, LANES, OFFSET
-from bnpreg._samplers.urn.driver cimport Similarity, count_moments, slot_terms
+from bnpreg._samplers.urn.factors cimport Similarity, count_moments, slot_terms
 from bnpreg._samplers.variates cimport gamma, normal
 
 cdef enum:  # settings

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 from typing import final
 
-from bnpreg._samplers.urn.driver import Jump, Similarity
+from bnpreg._samplers.urn.driver import Jump
+from bnpreg._samplers.urn.factors import Similarity
 
 @final
 class UncollapsedRounds(Jump):

@@ -9,7 +9,8 @@ from numpy.random cimport bitgen_t
 
 from bnpreg._samplers.loops.atoms cimport GRAIN, AtomLoops, atom_loops
 from bnpreg._samplers.metropolis cimport accept
-from bnpreg._samplers.urn.driver cimport Factor, Jump, Similarity, UrnSampler
+from bnpreg._samplers.urn.driver cimport Jump, UrnSampler
+from bnpreg._samplers.urn.factors cimport Factor, Similarity
 from bnpreg._samplers.variates cimport exponential, gamma, normal, random_index, uniform
 
 from bnpreg._samplers.sampler import aligned_zeros
