@@ -157,11 +157,12 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         # With many rows they differ less, and fewer suffice.
         if len(data.y) > 30_000:
             return {"n_chains": 2, "n_warmup": 40, "n_draws": 10, "thin": 1}
+        # A draw holds clusters × features numbers, so large, wide tables keep fewer sweeps.
+        n_features = int(np.where(data.n_levels > 2, data.n_levels, 1).sum())
+        skip = min(3, 1 + n_features // 18) if len(data.y) > 1000 else 1
         if len(data.y) > 2500:
-            # A draw holds clusters × features numbers, so wide tables keep fewer of their sweeps.
-            thin = min(3, 1 + int(np.where(data.n_levels > 2, data.n_levels, 1).sum()) // 18)
-            return {"n_chains": 4, "n_warmup": 55, "n_draws": -(-15 // thin), "thin": thin}
-        return {"n_chains": 8, "n_warmup": 80, "n_draws": 20, "thin": 2}
+            return {"n_chains": 4, "n_warmup": 55, "n_draws": -(-15 // skip), "thin": skip}
+        return {"n_chains": 8, "n_warmup": 80, "n_draws": 20 // skip, "thin": 2 * skip}
 
     @classmethod
     def _sampler_builder(cls, design: Plain, data: Training) -> Callable[[int], Sampler]:

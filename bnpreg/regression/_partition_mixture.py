@@ -43,7 +43,7 @@ class PartitionMixture:
         self.clusters = {
             "views": draws["normal_scores"].astype(np.intp),
             "counts": np.count_nonzero(weights, axis=1),
-            "log_weights": np.log(weights.clip(1e-300)).astype(np.float32),
+            "log_weights": np.log(weights.astype(np.float32).clip(1e-37)),
             "terms": draws.get(f"{self.compiled}_terms"),
             "slope_terms": draws.get("plugin_terms" if "plugin" in design else "learned_terms"),
             "negligible": negligible,
@@ -106,8 +106,7 @@ class PartitionMixture:
 
 def _cells(views: list[Floats], width: int) -> Singles:
     """[view, column, 2, row]: the values with 0 where missing, then 1 where observed."""
-    values = np.transpose(views, (0, 2, 1))
+    # Padding repeats the last row, since a blank one would keep every cluster.
+    values = np.transpose(views, (0, 2, 1)).take(np.arange(width), axis=2, mode="clip")
     observed = ~np.isnan(values)
-    cells = np.zeros((*values.shape[:2], 2, width), np.float32)
-    cells[..., : values.shape[2]] = np.stack([np.where(observed, values, 0), observed], axis=2)
-    return cells
+    return np.stack([np.where(observed, values, 0), observed], axis=2, dtype=np.float32)
