@@ -14,7 +14,7 @@ from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._samplers.urn.split_merge import SplitMerge
 from bnpreg._samplers.urn.uncollapsed import UncollapsedRounds
 from bnpreg._typing import Plain
-from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
+from bnpreg.regression._partition.regressor import ExpertBuilder, PartitionRegressor
 
 N_SPLITS = 2  # split or merge proposals in a sweep
 N_ROUNDS = 12  # uncollapsed rounds in a sweep, if clusters are few

@@ -14,8 +14,8 @@ from bnpreg._samplers.urn.plugin import PluginExpert
 from bnpreg._samplers.urn.priors import MeanPrior, NoisePrior
 from bnpreg._typing import Floats, Plain
 from bnpreg.regression._base.priors import AUTO, POSITIVE
-from bnpreg.regression._partition import ExpertBuilder, PartitionRegressor
-from bnpreg.regression._similarities import family_values
+from bnpreg.regression._partition.regressor import ExpertBuilder, PartitionRegressor
+from bnpreg.regression._partition.similarities import family_values
 
 MAX_PLUGIN_SLOPES = 200
 

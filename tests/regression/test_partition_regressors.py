@@ -8,7 +8,7 @@ from battery.tables import simulate
 from numpy.testing import assert_allclose
 
 from bnpreg import PPMxRegressor, VDLRegRegressor
-from bnpreg.regression._relevance import learn_features, typical_logit
+from bnpreg.regression._partition.relevance import learn_features, typical_logit
 
 BOTH = pytest.mark.parametrize("model", [PPMxRegressor, VDLRegRegressor])
 

@@ -19,7 +19,7 @@ from bnpreg._samplers.urn.normal import NormalSimilarity, VarianceSimilarity
 from bnpreg._samplers.urn.student import StudentSimilarity
 from bnpreg._typing import Arrays, Floats, Plain
 from bnpreg.regression._base.priors import AUTO, POSITIVE
-from bnpreg.regression._callable_similarity import CallableColumns
+from bnpreg.regression._partition.callable_similarity import CallableColumns
 
 NAMES = {"learned", "auxiliary", "double_dipper", "variance", "gower", "mode"}
 SIMILARITY_CONSTRAINTS: dict[str, Any] = {

@@ -26,15 +26,15 @@ from bnpreg.regression._base.priors import (
     prior_vector,
 )
 from bnpreg.regression._base.regressor import MixtureRegressor
-from bnpreg.regression._partition_mixture import PartitionMixture
-from bnpreg.regression._relevance import (
+from bnpreg.regression._partition.prediction import PartitionMixture
+from bnpreg.regression._partition.relevance import (
     features,
     learn_features,
     normal_scores,
     starting_logits,
     typical_logit,
 )
-from bnpreg.regression._similarities import (
+from bnpreg.regression._partition.similarities import (
     SIMILARITY_CONSTRAINTS,
     SimilarityPriors,
     similarity_builder,

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from bnpreg._samplers.loops import load
 from bnpreg._typing import Arrays, Components, Floats, Plain
 from bnpreg.distribution._normal import TYPICAL_COMPONENTS
-from bnpreg.regression._relevance import features, normal_scores
-from bnpreg.regression._similarities import family_values, log_ratios
+from bnpreg.regression._partition.relevance import features, normal_scores
+from bnpreg.regression._partition.similarities import family_values, log_ratios
 
 QUADRATIC = ("learned", "normal", "variance")
 FIRST_ROOM = 32

@@ -1,0 +1,1 @@
+"""What PPMx and VDLReg share: partitions that favour clusters of similar rows."""
