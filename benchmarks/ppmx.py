@@ -1,18 +1,16 @@
-"""PPMx and VDLReg: agreement with a reference sampler, speed beside ppmSuite, scale and bands.
+"""PPMx: agreement with a reference sampler, speed beside ppmSuite, and coverage of bands.
 
-    python benchmarks/ppmx.py PATH_TO_SHARED [reference] [speed] [rows] [columns] [bands]
+    python benchmarks/ppmx.py PATH_TO_SHARED [reference] [speed] [bands]
 
 Times are CPU seconds on one core. ppmSuite's recorded figures are scaled to this machine, and it
 is also run here if R has it installed.
 """
 
-import pickle
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 import warnings
 from pathlib import Path
 from time import process_time
@@ -20,11 +18,9 @@ from time import process_time
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from ppmx_friedman import friedman_mean
-from prediction import seconds
 from scipy.special import expit
 
-from bnpreg import ExtrapolationWarning, PPMxRegressor, VDLRegRegressor
+from bnpreg import ExtrapolationWarning, PPMxRegressor
 from bnpreg.posterior import band
 
 PPMSUITE_DEFAULTS = {
@@ -112,48 +108,6 @@ def speed(shared):
             print(f"  against {source}: {ratios}", flush=True)
 
 
-def fit_friedman(model, n, p, missing):
-    rng = np.random.default_rng(0)
-    X = rng.random((n + 1000, p))
-    y = rng.normal(friedman_mean(X))
-    X[rng.random(X.shape) < missing] = np.nan
-    fitted = model(random_state=0)
-    elapsed = seconds(fitted.fit, X[:n], y[:n])
-    importances = fitted.feature_importances_
-    print(
-        f"{model.__name__}, {n} × {p}: {elapsed:.1f} s, {1e6 * elapsed / n:.0f} µs a row, "
-        f"{np.count_nonzero(fitted.draws_['sizes'], axis=2).mean():.0f} clusters, "
-        f"pickle {len(pickle.dumps(fitted)) / 1e6:.1f} MB\n"
-        f"  test MSE {np.mean((fitted.predict(X[n:]) - y[n:]) ** 2):.2f}; top columns "
-        f"{np.sort(np.argsort(-importances)[:5])} with {importances[:5].sum():.1%} of the "
-        f"importance\n"
-        f"  one row {1e3 * seconds(fitted.predict, X[n : n + 1], repeats=15):.1f} ms; "
-        f"quantiles {seconds(fitted.predict_quantiles, X[n:]):.2f} ms a row; "
-        f"{tile_megabytes(fitted):.0f} MB for rows that could join any cluster",
-        flush=True,
-    )
-
-
-def tile_megabytes(fitted):
-    """Rows are predicted a tile at a time, and those with no cell observed take the most room."""
-    tracemalloc.start()
-    fitted.predict_quantiles(np.full((200, fitted.n_features_in_), np.nan))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def rows(shared):
-    for model in PPMxRegressor, VDLRegRegressor:
-        for n in 10_000, 100_000:
-            fit_friedman(model, n, 10, missing=0.1)
-
-
-def columns(shared):
-    for model in PPMxRegressor, VDLRegRegressor:
-        fit_friedman(model, 2000, 200, missing=0)
-
-
 def bands(shared):
     """How often 90% bands for the mean hold the truth, at seven points in 50 tables of 300 rows."""
     grid = np.linspace(-1.2, 1.2, 7)
@@ -172,6 +126,6 @@ def bands(shared):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ExtrapolationWarning)
-    parts = {part.__name__: part for part in (reference, speed, rows, columns, bands)}
+    parts = {part.__name__: part for part in (reference, speed, bands)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

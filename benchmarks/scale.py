@@ -29,13 +29,13 @@ def wide(name, make):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 200))
     mean = 2 * np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + np.abs(X[:, 4])
-    if name != "conditional":  # the others look for columns one at a time
-        mean = X[:, :5] @ [1, -1, 0.5, -0.5, 0.5]
+    if name == "lddp":  # it finds columns through its slopes
+        mean = X[:, :5] @ [1, -1, 0.5, -0.5, 0.3]
     model = MODELS[name]().set_params(random_state=0)
-    time, relevance = seconds(model.fit, X, rng.normal(mean, 0.5)), model.relevance_
+    time, shares = seconds(model.fit, X, rng.normal(mean, 0.5)), model.feature_importances_
     print(
-        f"2000 × 200: {time:.0f} s; relevance is at least {relevance[:5].min():.2f} for the five "
-        f"true columns, and at most {relevance[5:].max():.2f} for the rest"
+        f"2000 × 200: {time:.0f} s; importance is at least {shares[:5].min():.3f} for the five "
+        f"true columns, and at most {shares[5:].max():.3f} for the rest"
     )
 
 
