@@ -90,6 +90,17 @@ def test_counts_stay_discrete_through_a_transformer():
     assert_allclose(dist.cdf(0) - dist.cdf(-1), dist.pmf(0), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "y", [np.digitize(Y, np.quantile(Y, [0.3, 0.6])) + 7, (6e4 * Y / np.median(Y)).clip(max=6e4)]
+)
+def test_point_masses_return_exactly_from_a_transform(y):
+    inner = LDDPRegressor(**SHORT, random_state=0)
+    model = TransformedTargetRegressor(inner, func=np.log1p, inverse_func=np.expm1).fit(X, y)
+    dist = predict_distribution(model, X)
+    assert np.expm1(np.log1p(y.max())) != y.max() == np.median(dist.ppf(0.9))
+    assert dist.pmf(y.max()).mean() > 0.3
+
+
 def test_a_search_over_a_pipeline_with_pandas_output():
     table, y = simulate(60, missing=0.1)
     scale = ColumnTransformer([("scale", StandardScaler(), ["a", "b"])], remainder="passthrough")

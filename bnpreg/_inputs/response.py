@@ -10,6 +10,8 @@ draw a latent value. The rules are plain data:
   `narrow` if its predictions are about as fine as that step, and so must be rounded to them.
 - `bounds`, and `atoms`: those that carry a point mass (infinite for the others).
 - `floor`, `ceiling`: values there or beyond are censored, at `floor_edge` and `ceiling_edge`.
+- `far_piles`: a value beyond either that recurs, such as a code for "none", with that whole side
+  as its cell: (lower, value, upper).
 - `warp`, `location`, `scale`: the mixture sees (warp(y) − location) / scale.
 """
 
@@ -30,7 +32,9 @@ WILD_SPANS_IF_WARPED = 10.0
 COARSE = 0.25  # steps, in standard deviations of y
 FINE = 0.01
 PILE_SDS = 8  # the latent values of a pile spread this far, and must map back into its cell
+FAR_PILE_ROWS = 3
 UNBOUNDED = (-np.inf, np.inf)
+Pile = tuple[float, float, float]
 
 
 def read_bounds(y_bounds: Any, lower: Floats, upper: Floats, positive: bool) -> tuple[float, float]:
@@ -129,7 +133,11 @@ def learn_response(
     # Beyond a fence, only the side is trusted. On a bound or a pile, the latent value is free.
     ends = np.clip(limits, *tame)
     edges = ends + np.array([width, -width]) * piled
+    far_piles = _far_piles(ordered[exact], tame) if may_round and rules["support"] is None else []
+    if far_piles:  # rounding would pull their mass back to the end of the lattice
+        rules["lattice"] = None
     return rules | {
+        "far_piles": far_piles,
         "bounds": bounds,
         "atoms": atoms,
         "floor": float(ends[0]),
@@ -168,10 +176,11 @@ def encode_response(rules: Plain, lower: Floats, upper: Floats) -> tuple[Floats,
     return lower, upper, start.clip(lower, upper)
 
 
-def piles(rules: Plain) -> list[tuple[float, float]]:
-    """The ends of the scale at which responses pile up, each with the half-width of its cell."""
+def piles(rules: Plain) -> list[Pile]:
+    """The values at which responses pile up, each between the ends of its cell."""
     ends = (rules["floor"], rules["floor_edge"]), (rules["ceiling"], rules["ceiling_edge"])
-    return [(value, abs(edge - value)) for value, edge in ends if edge != value]
+    halves = [(value, abs(edge - value)) for value, edge in ends if edge != value]
+    return [(y - half, y, y + half) for y, half in halves] + rules.get("far_piles", [])
 
 
 def default_grid(rules: Plain, size: int = 200) -> Floats:
@@ -222,6 +231,16 @@ def _learn_recording(
         else:
             lattice = discrete_support(values, counts, step, bounds, guess_ends=False)
     return {"step": step, "celled": celled, "support": support, "lattice": lattice}
+
+
+def _far_piles(y: Floats, tame: tuple[float, float]) -> list[Pile]:
+    """On each side, the value that most of the wild responses share, if it is no accident."""
+    found = []
+    for lower, upper in (-np.inf, tame[0]), (tame[1], np.inf):
+        values, counts = np.unique(y[(lower < y) & (y < upper)], return_counts=True)
+        if counts.max(initial=0) >= max(FAR_PILE_ROWS, counts.sum() / 2):
+            found.append((lower, float(values[counts.argmax()]), upper))
+    return found
 
 
 def _open_bounds(

@@ -9,7 +9,7 @@ from bnpreg.distribution._base import Distribution
 from bnpreg.distribution._derived import Derived
 from bnpreg.distribution._law import Law
 from bnpreg.distribution._recorded import RecordedLaw
-from bnpreg.distribution._transformed import Transform, transform_law
+from bnpreg.distribution._transformed import Transform, recorded_inverse, transform_law
 
 
 class Heaped(Derived):
@@ -30,7 +30,7 @@ class HeapedLaw(RecordedLaw):
     upper: float
 
     def _in_cell(self, y: Floats, inside: Floats | float, outside: Floats) -> Floats:
-        return np.where((self.lower < y) & (y < self.upper), inside, outside)
+        return np.where((self.lower <= y) & (y <= self.upper), inside, outside)
 
     def _log_mass(self, y: Floats) -> Floats:
         one = np.ones((len(y), 1))
@@ -48,6 +48,12 @@ class HeapedLaw(RecordedLaw):
     def density(self, y: Floats) -> Floats:
         return self._in_cell(y, 0.0, self.base.density(y))
 
+    def plotted(self, y: Floats) -> Floats:
+        return self._in_cell(y, 0.0, self.base.plotted(y))
+
+    def scored_mass(self, y: Floats) -> Floats:
+        return self._in_cell(y, self.mass(y), self.base.scored_mass(y))
+
     def mass(self, y: Floats) -> Floats:
         return self._in_cell(y, (y == self.value) * np.exp(self._log_mass(y)), self.base.mass(y))
 
@@ -59,9 +65,9 @@ class HeapedLaw(RecordedLaw):
 
     def edges(self, pieces: int) -> Floats:
         edges = self.push(self.base.edges(pieces))
-        cell = np.tile([self.lower, self.value, self.upper], (len(edges), 1))
-        return np.sort(np.hstack([edges, cell]))
+        cell = np.array([self.lower, self.value, self.upper])
+        return np.sort(np.hstack([edges, np.tile(cell[np.isfinite(cell)], (len(edges), 1))]))
 
     def transformed(self, transform: Transform) -> Law:
-        cell = np.sort(transform.inverse(np.array([self.lower, self.value, self.upper])))
+        cell = recorded_inverse(transform, np.array([self.lower, self.value, self.upper]))
         return HeapedLaw(transform_law(self.base, transform), *cell)

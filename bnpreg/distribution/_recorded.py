@@ -10,7 +10,7 @@ from bnpreg._typing import Floats, Ints
 from bnpreg.distribution._base import Distribution
 from bnpreg.distribution._derived import Derived, DerivedLaw
 from bnpreg.distribution._law import Law
-from bnpreg.distribution._transformed import Transform, transform_law
+from bnpreg.distribution._transformed import Transform, recorded_inverse, transform_law
 
 
 class Clipped(Derived):
@@ -132,7 +132,7 @@ class ClippedLaw(RecordedLaw):
         return self.push(self.base.edges(pieces))
 
     def transformed(self, transform: Transform) -> Law:
-        bounds = np.sort(transform.inverse(np.array([self.lower, self.upper])))
+        bounds = recorded_inverse(transform, np.array([self.lower, self.upper]))
         return ClippedLaw(transform_law(self.base, transform), *bounds)
 
 
@@ -188,8 +188,8 @@ class RoundedLaw(RecordedLaw):
         return points, widths, np.where(points < split, self.cdf(points), self.sf(points))
 
     def transformed(self, transform: Transform) -> Law:
-        values, inner = (np.sort(transform.inverse(z)) for z in (self.values, self.cells[1:-1]))
-        cells = np.concatenate([[-np.inf], inner, [np.inf]])
+        values = recorded_inverse(transform, self.values)
+        cells = np.concatenate([[-np.inf], np.sort(transform.inverse(self.cells[1:-1])), [np.inf]])
         return type(self)(transform_law(self.base, transform), values, cells)
 
 

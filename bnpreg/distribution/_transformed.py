@@ -50,6 +50,16 @@ def transform_law(law: Law, transform: Transform) -> Law:
     return law.transformed(transform) or TransformedLaw(law, transform)
 
 
+def recorded_inverse(transform: Transform, z: Floats) -> Floats:
+    """The sorted values of y that gave `z`, as they were written: exp(log(3)) is not quite 3."""
+    y = transform.inverse(z)
+    size = np.abs(y[np.isfinite(y)]).max(initial=0)
+    short = np.array([float(f"{value:.11g}") for value in y])
+    for guess in short, np.where(np.abs(y) < 1e-6 * size, 0.0, short):
+        y = np.where(transform.forward(guess) == z, guess, y)
+    return np.sort(y)
+
+
 def is_decreasing(transform: Transform) -> bool:
     return getattr(transform, "decreasing", False)
 

@@ -32,8 +32,8 @@ def density(
 ) -> Axes:
     """The density of y at each row, with its credible band.
 
-    A discrete response shows its probabilities. A point mass on a bound is a triangle, marked
-    with its probability.
+    A discrete response shows its probabilities. A point mass on a bound or a pile is a triangle,
+    marked with its probability.
 
     Parameters
     ----------
@@ -116,7 +116,9 @@ def response_grid(distribution: Distribution, grid: ArrayLike | None) -> tuple[F
 
 def _mark_point_masses(ax: Axes, row: Distribution, place: int) -> None:
     color = ax.lines[-1].get_color()
-    for end in np.unique(row.quantiles([0, 1])):
+    values = np.unique(row.quantiles(np.linspace(0, 1, 201)))
+    # A rounded response's masses are already in its density; those of bounds and piles are not.
+    for end in np.union1d(values[[0, -1]], values[row.density(values)[0] == 0]):
         if (mass := row.pmf(end)[0]) > 1e-3:
             ax.plot(end, 0, "^", color=color, clip_on=False, zorder=3)
             text, offset = f"{mass:.0%}", (0, 8 + 11 * place)

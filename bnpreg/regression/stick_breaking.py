@@ -168,7 +168,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
         if kind == "linear" and not self.standardize:
             source = design["encoding"]["source"]
             layout = learn_coordinates(source, values, data, layout["source"], rescale=False)
-        layout = learn_predictor(layout, values, kind, selects=selects)
+        layout = learn_predictor(layout, values, data.n_levels, kind, selects=selects)
         return {
             "weights": self.weights,
             "gate": layout | {"unit_length": self.weights == "copula"},

@@ -130,6 +130,25 @@ def test_a_pile_that_x_foretells_is_predicted_exactly(side, rng):
     assert np.isfinite(dist.logpdf(-3 * side)).all()
 
 
+@pytest.mark.parametrize(("far", "bounds"), [(0, (None, None)), (0, (0, None)), (1e9, (0, None))])
+def test_a_wild_value_that_recurs_is_predicted(far, bounds, rng):
+    X = rng.normal(size=(300, 1))
+    y = np.where(np.arange(300) < 60, far, rng.normal(1000 + 10 * X[:, 0], 3))
+    dist = LDDPRegressor(y_bounds=bounds, random_state=0).fit(X, y).predict_distribution([[0]])
+    assert_allclose(dist.pmf(far), 0.2, atol=0.04)
+    assert_allclose(dist.pdf(far), dist.pmf(far))
+    assert_allclose(dist.mean(), y.mean(), rtol=0.2)
+    assert_allclose(dist.log_probability(997, 1003), np.log(0.8 * 0.68), atol=0.15)
+
+
+def test_a_pile_scores_its_probability_however_narrow_the_predictions(rng):
+    X = rng.uniform(-1, 3, (300, 1))
+    y = 100 * rng.normal(10 * X[:, 0], 0.2).clip(0).round()
+    dist = LDDPRegressor(random_state=0).fit(X, y).predict_distribution([[-0.8], [2]])
+    assert dist.pmf(2000)[1] > 0.9
+    assert_allclose(dist.pdf([0, 2000]), dist.pmf([0, 2000]) / [1, 100])
+
+
 def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
     y = np.round(70 + 14 * rng.normal(size=300))
     rules, data = encode(y)

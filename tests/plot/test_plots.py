@@ -183,3 +183,10 @@ def test_the_package_imports_without_matplotlib():
     code += "bnpreg.plot.ribbon([0], [[0]])"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.endswith('pip install "bnpreg[plot]".\n')
+
+
+def test_a_pile_is_marked_with_its_probability(rng):
+    X = rng.normal(size=(200, 1))
+    model = LDDPRegressor(random_state=0).fit(X, rng.normal(X[:, 0]).clip(0))
+    [mark] = plot.density(model, [[0]]).texts
+    assert mark.get_text() == f"{model.predict_distribution([[0]]).pmf(0)[0]:.0%}"

@@ -19,6 +19,13 @@ def split_fit(X, y, n):
     return model, model.predict_quantiles(X[n:], LEVELS)
 
 
+def test_a_common_value_does_not_blow_up_the_spread(rng):
+    X = rng.normal(size=(300, 2))
+    y = rng.normal(X[:, 0]) * (rng.random(300) < 0.7)
+    _, sd = ConditionalDensityRegressor(random_state=0).fit(X, y).predict(X[:20], return_std=True)
+    assert sd.max() < 2 * y.std()
+
+
 def test_modes_and_spread_that_change_with_x_are_recovered(rng):
     X = rng.uniform(-1, 1, (1500, 2))
 

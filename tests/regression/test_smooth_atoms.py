@@ -16,7 +16,7 @@ RUN = {"n_chains": 1, "n_warmup": 60, "n_draws": 40, "thin": 1, "random_state": 
 
 def test_splines_are_natural_and_add_nothing_linear(rng):
     Z = rng.exponential(size=(300, 1))
-    [basis] = learn_bases("spline", Z)
+    [basis] = learn_bases("spline", Z, [True])
     knots, values = basis["knots"], evaluate_basis(basis, Z)
     spline = CubicSpline(knots[:, 0], evaluate_basis(basis, knots), bc_type="natural")
     assert_allclose(values, spline(Z[:, 0]), atol=1e-8)
@@ -29,7 +29,7 @@ def test_splines_are_natural_and_add_nothing_linear(rng):
 
 def test_process_bases_approach_the_squared_exponential(rng):
     Z = rng.uniform(-1.7, 1.7, (200, 2))
-    for basis in learn_bases("gp", Z):
+    for basis in learn_bases("gp", Z, np.ones(Z.shape[1], bool)):
         points, values = Z[:, basis["columns"]], evaluate_basis(basis, Z)
         expected = np.exp(-np.mean((points[:, None] - points) ** 2, axis=2) / 2)
         assert np.abs(values @ values.T - expected).max() < 0.03
@@ -72,3 +72,17 @@ def test_too_many_columns_are_refused(rng):
 @pytest.mark.slow
 class TestSingleWeightsDDP(EstimatorBattery):
     estimator = LDDPRegressor(atoms="gp", n_chains=2, n_warmup=100, thin=2)
+
+
+def test_a_column_with_more_terms_than_a_block_holds(rng):
+    X = np.c_[np.arange(300) % 60, rng.normal(size=300)]
+    model = StickBreakingRegressor(categorical_features=[0], standardize=False, **RUN)
+    assert model.fit(X, rng.normal(X[:, 1], 0.1)).score(X, X[:, 1]) > 0.9
+
+
+def test_a_category_with_gaps_gets_no_curves(rng):
+    X = np.c_[np.arange(300) % 12, rng.normal(size=300)]
+    gapped, y = np.where(rng.random(X.shape) < [0.2, 0], np.nan, X), rng.normal(X[:, 1])
+    model = StickBreakingRegressor(categorical_features=[0], atoms="gp", **RUN)
+    for name in "coef", "stick_coef":
+        assert len({model.fit(table, y).draws_[name].shape[-1] for table in (X, gapped)}) == 1

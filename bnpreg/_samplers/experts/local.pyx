@@ -19,6 +19,7 @@ from bnpreg._samplers.variates cimport gamma, normal
 from bnpreg._samplers.sampler import aligned_zeros
 
 cdef double SMALLEST_VARIANCE = 1e-9  # what single-precision likelihoods can still resolve
+cdef double SMALLEST_RANGE = 4  # of standardised y, which a few rows may understate
 # Student levels let a component go out to a long tail. With normal ones it would grow wide instead,
 # and spill into the other tail.
 cdef double LEVEL_DF = 2
@@ -60,6 +61,15 @@ cdef class LocalExpert(Expert):
         self.narrow_coef = np.zeros((d, K), np.float32)
         self.scatter = Scatter(K, d + 1)
         self.softmax, self.batched = softmax_loops(), batched_loops()
+
+    def draw(self, Rows rows, rng):
+        """No component is recorded as wider than the range of y.
+
+        Tied responses drive a below 1. An empty component's variance then has no mean, and a
+        few vast ones would swamp the predictive variance.
+        """
+        widest = max(np.ptp(rows.y[:rows.n_rows]), SMALLEST_RANGE)
+        return super().draw(rows, rng) | {"variances": np.minimum(self.variances, widest**2)}
 
     cdef int update(self, Rows rows, bitgen_t* rng) except -1 nogil:
         self.summarize(rows)

@@ -82,9 +82,8 @@ def predictive(
         # A density still, or a search by log score could not compare narrow models with wide.
         lattice = response["lattice"]
         base = Rounded(base, lattice, cell_edges(lattice), as_density=True)
-    else:
-        for value, half_width in piles(response):
-            base = Heaped(base, value - half_width, value, value + half_width)
+    for pile in piles(response):
+        base = Heaped(base, *pile)
     return Clipped(base, *response["atoms"]) if np.isfinite(response["atoms"]).any() else base
 
 

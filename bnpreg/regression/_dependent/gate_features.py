@@ -9,6 +9,7 @@ from bnpreg._typing import Floats, Ints, Plain
 from bnpreg.regression._linear.radial_basis import basis_sources, evaluate_basis, learn_bases
 
 BLOCK_SIZE = 12  # coefficients of a stick that move together
+MAX_BLOCK_SIZE = 47  # the sampler's limit; a column with more terms takes several blocks
 
 
 def learn_coordinates(
@@ -26,16 +27,19 @@ def learn_coordinates(
     return {"terms": terms, "source": source[terms], "location": location, "scale": scale}
 
 
-def learn_predictor(layout: Plain, values: Floats, kind: str, *, selects: bool) -> Plain:
+def learn_predictor(
+    layout: Plain, values: Floats, n_levels: Ints, kind: str, *, selects: bool
+) -> Plain:
     """Add an intercept and smooth terms to the coordinates in `layout`, and split them in blocks.
 
     If the model `selects` columns, each block belongs to one, given by "block_source".
     """
-    bases = learn_bases(kind, gate_features(layout, values), interactions=not selects)
-    source = layout["source"]
+    source, Z = layout["source"], gate_features(layout, values)
+    bases = learn_bases(kind, Z, n_levels[source] == 0, interactions=not selects)
     owner = np.append(source, basis_sources(bases, source, source.max() + 1))
     order = np.argsort(owner, kind="stable")
-    starts = np.unique(owner[order], return_index=True)[1].tolist()
+    place = np.arange(len(owner)) - owner[order].searchsorted(owner[order])
+    starts = np.flatnonzero(place % MAX_BLOCK_SIZE == 0).tolist()
     bounds = [0]
     for start, stop in zip(starts, [*starts[1:], len(owner)], strict=True):
         if start and (selects or stop - bounds[-1] > BLOCK_SIZE):

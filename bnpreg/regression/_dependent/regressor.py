@@ -106,7 +106,7 @@ class DependentWeightsRegressor(LinearAtomPriors, MixtureRegressor):
         design = {
             "encoding": encoding,
             "n_linear": n_linear,
-            "smooth": learn_smooth(values[:, :n_linear]) if self.atoms == "gp" else None,
+            "smooth": learn_smooth(encoding, values[:, :n_linear]) if self.atoms == "gp" else None,
             "coordinates": learn_coordinates(encoding["source"], values, data, in_weights),
             "concentration": fixed_or_gamma(self, "concentration", self._auto_concentration_prior),
             "selects": False,

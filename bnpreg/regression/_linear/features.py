@@ -52,7 +52,7 @@ def learn_encoding(
     }
     encoding["working_model"] = fit_working_model(expand(encoding, data.X))
     if atoms == "gp":
-        smooth = learn_smooth(features(encoding, data.X).values)
+        smooth = learn_smooth(encoding, features(encoding, data.X).values)
         owners = basis_sources(smooth["bases"], encoding["source"][1:], len(data.names))
         encoding |= {"smooth": smooth, "source": np.append(encoding["source"], owners)}
         encoding["working_model"] = fit_working_model(expand(encoding, data.X))
@@ -84,11 +84,12 @@ def feature_names(encoding: Plain, data: Training) -> list[str]:
     return names + [f"gp{i}({owners[j]})" for i, j in enumerate(encoding["source"][len(names) :])]
 
 
-def learn_smooth(values: Floats) -> Plain:
+def learn_smooth(encoding: Plain, values: Floats) -> Plain:
     """Fix the basis that makes linear atoms Gaussian processes, given their linear features."""
     location, scale = values[:, 1:].mean(axis=0), values[:, 1:].std(axis=0)
     scale[scale <= 1e-12 * np.abs(location)] = 1
-    bases = learn_bases("gp", (values[:, 1:] - location) / scale)
+    numeric = encoding["n_levels"][encoding["source"][1 : values.shape[1]]] == 0
+    bases = learn_bases("gp", (values[:, 1:] - location) / scale, numeric)
     if values.shape[1] + sum(basis["projection"].shape[1] for basis in bases) > MAX_SMOOTH:
         raise ValueError(
             f"atoms='gp' takes at most {MAX_SMOOTH} terms, six for each continuous column, but "

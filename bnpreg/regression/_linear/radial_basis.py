@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 from sklearn.cluster import kmeans_plusplus
 
-from bnpreg._typing import Floats, Ints, Plain
+from bnpreg._typing import Bools, Floats, Ints, Plain
 
 MAX_ROWS = 4000  # that place the knots
 MIN_DISTINCT = 4  # values that a column needs for a curve of its own
@@ -18,16 +18,19 @@ CURVE_SIZE, SURFACE_SIZE, SURFACE_KNOTS = 4, 12, 40
 MAX_CURVED_COLUMNS = 200
 
 
-def learn_bases(kind: str, Z: Floats, *, interactions: bool = True) -> list[Plain]:
+def learn_bases(kind: str, Z: Floats, numeric: Bools, *, interactions: bool = True) -> list[Plain]:
     """Bases that add to the linear terms in Z: none for "linear", else a curve per column.
 
-    With `interactions`, "gp" ends with a surface over all columns.
+    Only `numeric` columns are curved, since an indicator has many values too once its gaps are
+    filled. With `interactions`, "gp" ends with a surface over all columns.
     """
     if kind == "linear":
         return []
     if len(Z) > MAX_ROWS:
         Z = Z[np.random.default_rng(0).choice(len(Z), MAX_ROWS, replace=False)]
-    curved = [j for j, column in enumerate(Z.T) if len(np.unique(column)) >= MIN_DISTINCT]
+    curved = [
+        j for j in np.flatnonzero(numeric).tolist() if len(np.unique(Z[:, j])) >= MIN_DISTINCT
+    ]
     if len(curved) > MAX_CURVED_COLUMNS:
         raise ValueError(
             f"{kind!r} takes at most {MAX_CURVED_COLUMNS} continuous columns, but X has "
