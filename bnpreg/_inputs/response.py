@@ -21,7 +21,13 @@ from typing import Any
 import numpy as np
 
 from bnpreg._inputs.scaling import fences, tame_moments
-from bnpreg._inputs.ties import discrete_support, is_coarse_at_mode, is_crowded_end, recording_step
+from bnpreg._inputs.ties import (
+    discrete_support,
+    end_steps,
+    is_coarse_at_mode,
+    is_crowded_end,
+    recording_step,
+)
 from bnpreg._inputs.training import Training
 from bnpreg._inputs.warp import Warp
 from bnpreg._inputs.warp_choice import choose_warp
@@ -127,12 +133,12 @@ def learn_response(
     if warp.curve != "identity":
         location, scale = tame_moments(warp.forward(ordered[is_tame]), *UNBOUNDED)
         tame = fences(ordered, WILD_SPANS_IF_WARPED)
-    width = max(rules["step"], 1e-6 * spread) / 2
-    warp = _squeeze_beyond(warp, piled, extent, PILE_SDS * scale / width)
+    widths = np.maximum(end_steps(values[counts > 1], rules["step"]), 1e-6 * spread) / 2
+    warp = _squeeze_beyond(warp, piled, extent, PILE_SDS * scale / widths)
 
     # Beyond a fence, only the side is trusted. On a bound or a pile, the latent value is free.
     ends = np.clip(limits, *tame)
-    edges = ends + np.array([width, -width]) * piled
+    edges = ends + widths * [1, -1] * piled
     far_piles = _far_piles(ordered[exact], tame) if may_round and rules["support"] is None else []
     if far_piles:  # rounding would pull their mass back to the end of the lattice
         rules["lattice"] = None
@@ -256,13 +262,13 @@ def _open_bounds(
 
 
 def _squeeze_beyond(
-    warp: Warp, piled: list[bool], extent: tuple[float, float], slope: float
+    warp: Warp, piled: list[bool], extent: tuple[float, float], slopes: Floats
 ) -> Warp:
     """Give a pile a wide cell on the mixture's scale, which maps back to a narrow one in y."""
     return replace(
         warp,
         knots=tuple(np.where(piled, extent, warp.knots).tolist()),
-        slopes=tuple(np.where(piled, slope, warp.slopes).tolist()),
+        slopes=tuple(np.where(piled, slopes, warp.slopes).tolist()),
     )
 
 

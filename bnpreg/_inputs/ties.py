@@ -36,12 +36,13 @@ def discrete_support(
         # An uneven scale, such as school grades, shows in that nearly every value recurs often.
         uneven = counts[counts == 1].sum() <= strays and np.median(counts) >= 10
         return values[counts > 1] if uneven and guess_ends else None
+    lowest, highest = steps[[0, -1]].round()  # the scale must reach the strays too
     values, counts, steps = values[on_scale], counts[on_scale], steps[on_scale].round()
     if len(values) < 2:
         return None
     reach = 2 * max(5, steps[-1] - steps[0])
-    first = steps[0] - (0 if guess_ends and _ends_abruptly(counts) else reach)
-    last = steps[-1] + (0 if guess_ends and _ends_abruptly(counts[::-1]) else reach)
+    first = lowest - (0 if guess_ends and _ends_abruptly(counts) else reach)
+    last = highest + (0 if guess_ends and _ends_abruptly(counts[::-1]) else reach)
     unit = (values[-1] - values[0]) / (steps[-1] - steps[0])
     support = mode + unit * np.arange(first, last + 1)
     # Values not yet seen will be written with as many decimals as those that were.
@@ -61,6 +62,11 @@ def is_coarse_at_mode(values: Floats, counts: Ints, step: float) -> bool:
     """
     near = np.abs(values - values[counts.argmax()]) < 1.001 * step
     return bool(np.count_nonzero(counts[near] >= max(5, 0.1 * counts.sum())) > 1)
+
+
+def end_steps(tied: Floats, step: float) -> Floats:
+    """The step at each end of the sorted tied values: less than `step` if they are closer there."""
+    return np.minimum(np.diff(tied)[[0, -1]], step) if len(tied) > 1 else np.full(2, step)
 
 
 def is_crowded_end(counts: Ints) -> bool:

@@ -149,6 +149,18 @@ def test_a_pile_scores_its_probability_however_narrow_the_predictions(rng):
     assert_allclose(dist.pdf([0, 2000]), dist.pmf([0, 2000]) / [1, 100])
 
 
+def test_a_pile_does_not_swallow_the_common_values_beside_it(rng):
+    y = np.r_[np.zeros(60), np.repeat([1, 2, 3], 10), rng.integers(4, 5000, 150)]
+    rules = encode(y)[0]
+    assert rules["step"] > 10
+    assert rules["floor_edge"] == 0.5
+
+
+def test_a_scale_reaches_values_that_are_slightly_off_it():
+    y = np.repeat([75, 79, 88, 92, 96, 100], [1, 2, 8, 8, 10, 300])  # hours, as shares of a day
+    assert encode(y)[0]["support"][0] < 77
+
+
 def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
     y = np.round(70 + 14 * rng.normal(size=300))
     rules, data = encode(y)
