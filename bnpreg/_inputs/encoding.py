@@ -28,10 +28,12 @@ def encode_training(
     *,
     groups: Sequence[str | int] = (),
     vectors: bool = False,
+    straight: bool = True,
 ) -> tuple[Plain, Training, Floats]:
     """Learn the encoding; return it, the rows of positive weight encoded, and all weights.
 
-    `groups` are columns that the model needs as categories; `vectors` allows a 2-D `y`.
+    `groups` are columns that the model needs as categories; `vectors` allows a 2-D `y`;
+    `straight` says that its components are linear in X as it is given.
     """
     times = read_times(y)
     if times is not None and not vectors:
@@ -76,7 +78,7 @@ def encode_training(
         censored_share=np.average(np.isinf(upper - lower), axis=0, weights=counts).mean(),
     )
     bounds = read_bounds(parameters["y_bounds"], lower, upper, positive=is_survival(y))
-    response, data = _with_response(data, rows, bounds, parameters)
+    response, data = _with_response(data, rows, bounds, parameters, straight)
     scored = (data.n_levels > MAX_PLAIN_LEVELS) & ~is_group & standardize & (lower.ndim == 1)
     scores, data = _with_level_scores(data, scored, weights[present])
     encoding = {
@@ -136,7 +138,11 @@ def _one_column(y: Floats) -> Floats:
 
 
 def _with_response(
-    data: Training, rows: Ints | None, bounds: tuple[float, float], parameters: Plain
+    data: Training,
+    rows: Ints | None,
+    bounds: tuple[float, float],
+    parameters: Plain,
+    straight: bool,
 ) -> tuple[Plain, Training]:
     """Learn the response's rules from these rows, and apply them to all."""
     sample = data if rows is None else data.take(rows)
@@ -153,6 +159,7 @@ def _with_response(
             bounds=bounds,
             resolution=resolution,
             transform=parameters["y_transform"] == "auto",
+            straight=straight,
             standardize=standardize,
         )
         lower, upper, start = encode_response(rules, data.lower, data.upper)

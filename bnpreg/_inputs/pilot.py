@@ -8,18 +8,31 @@ from bnpreg._typing import Floats, Ints
 MAX_FEATURES = 90
 MAX_REGIME_FEATURES, N_EM_STEPS = 30, 12
 MAX_DUMMIES = 30  # per column
+MAX_INTERACTING = 8  # columns
 
 
 def pilot_features(X: Floats, n_levels: Ints) -> Floats:
     """Broken lines and dummies of rows sorted by y, in the order in which to use them.
 
-    Finer bends come last. Without them, what is left of a V or a bump would pass for skewed noise.
+    Finer bends and products come last. Without them, what is left of a V or of an interaction
+    would pass for skewed or heavy-tailed noise.
     """
     numeric = np.nan_to_num(X[:, n_levels == 0])
-    parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6)]
-    parts += [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
+    parts = [numeric, np.maximum(numeric, 0.6), np.minimum(numeric, -0.6), *_dummies(X, n_levels)]
+    leading = _ranked(numeric)[:, :MAX_INTERACTING]
+    left, right = np.triu_indices(leading.shape[1], 1)
     finer = [np.maximum(numeric, 1.2), np.minimum(numeric, -1.2), np.abs(numeric)]
+    finer.append(leading[:, left] * leading[:, right])
     return np.hstack([_ranked(np.hstack(parts)), _ranked(np.hstack(finer))])
+
+
+def straight_features(X: Floats, n_levels: Ints) -> Floats:
+    """Like `pilot_features`, without bends or products."""
+    return _ranked(np.hstack([np.nan_to_num(X[:, n_levels == 0]), *_dummies(X, n_levels)]))
+
+
+def _dummies(X: Floats, n_levels: Ints) -> list[Floats]:
+    return [X[:, [j]] == np.arange(min(k, MAX_DUMMIES)) for j, k in enumerate(n_levels) if k]
 
 
 def _ranked(E: Floats) -> Floats:
@@ -34,13 +47,18 @@ def pilot_scores(features: Floats, Z: Floats, log_slopes: Floats) -> Floats:
 
     `Z` and `log_slopes` are (n, transforms): the values and their log Jacobians.
     """
+    residuals = held_out_errors(features, Z)
+    return log_slopes.mean(axis=0) - 0.5 * np.log(np.mean(residuals**2, axis=0))
+
+
+def held_out_errors(features: Floats, Z: Floats) -> Floats:
+    """The leave-one-out residuals of a ridge regression for each column of `Z`."""
     n = len(features)
     E = features[:, : min(MAX_FEATURES, n // 4)]
     Z = Z - Z.mean(axis=0)
     projection = cho_solve(cho_factor(E.T @ E + np.eye(E.shape[1])), E.T)
     leverage = 1 / n + np.einsum("ij,ji->i", E, projection)
-    residuals = (Z - E @ (projection @ Z)) / (1 - leverage[:, None])
-    return log_slopes.mean(axis=0) - 0.5 * np.log(np.mean(residuals**2, axis=0))
+    return (Z - E @ (projection @ Z)) / (1 - leverage[:, None])
 
 
 def regime_scores(features: Floats, Z: Floats, log_slopes: Floats) -> Floats:

@@ -71,10 +71,12 @@ def learn_response(
     transform: bool,
     standardize: bool,
     plain_cells: bool = False,
+    straight: bool = True,
 ) -> Plain:
     """Learn the rules from encoded covariates and responses still in the user's units.
 
-    With `plain_cells`, ties get cells of one step and no other treatment.
+    With `plain_cells`, ties get cells of one step and no other treatment. `straight` is as in
+    `choose_warp`.
     """
     lower, upper = data.lower, data.upper
     typical = typical_values(lower, upper, bounds)
@@ -127,6 +129,7 @@ def learn_response(
             open_bounds=open_bounds,
             knots=tuple(np.clip(ordered[[0, -1]], *tame).tolist()),
             step=rules["step"],
+            straight=straight,
         )
         warp = warp if chosen.curve == "identity" else chosen
     location, scale = 0.0, 1.0

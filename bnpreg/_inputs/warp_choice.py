@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnpreg._inputs.pilot import pilot_features, pilot_scores, regime_scores, shape_free_scores
+from bnpreg._inputs.pilot import (
+    held_out_errors,
+    pilot_features,
+    pilot_scores,
+    regime_scores,
+    shape_free_scores,
+    straight_features,
+)
 from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Floats, Ints
 
@@ -12,6 +19,7 @@ MIN_ROWS = 20
 MAX_ROWS = 1000
 MIN_GAIN = 0.1  # log-likelihood per row; the mixture itself copes with milder shapes
 MAX_LOSS = 0.05
+MAX_OVERSHOOT = 1.5  # ratio of mean squared errors
 
 
 def choose_warp(
@@ -22,11 +30,13 @@ def choose_warp(
     open_bounds: tuple[float, float],
     knots: tuple[float, float],
     step: float,
+    straight: bool,
 ) -> Warp:
     """The best map for tame responses `y`, which are sorted and not all equal.
 
     Finite `open_bounds` go to infinity. Without any, the map is straight beyond `knots`, and
-    bends on no finer a scale than the recording `step`.
+    bends on no finer a scale than the recording `step`. The model is `straight` if its components
+    are linear in X as it is given.
     """
     low, high = open_bounds
     if np.isfinite(low) and np.isfinite(high):
@@ -57,7 +67,17 @@ def choose_warp(
         or np.diff(shape_free_scores(*plain_and_best)) < -MAX_LOSS
     ):
         return candidates[0]
-    return replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))
+    best = replace(best, knots=knots, slopes=tuple(np.exp(best.log_derivative(knots)).tolist()))
+    if straight and _overshoots(best, straight_features(X[rows], n_levels), y[rows]):
+        return candidates[0]
+    return best
+
+
+def _overshoots(warp: Warp, features: Floats, y: Floats) -> bool:
+    """Whether a line on the warped scale predicts y badly, as it does along a skewed covariate."""
+    z = warp.forward(y)
+    plain, warped = held_out_errors(features, np.column_stack([y, z])).T
+    return bool(np.mean((warp.inverse(z - warped) - y) ** 2) > MAX_OVERSHOOT * np.mean(plain**2))
 
 
 def _one_bound(y: Floats, bound: float) -> list[Warp]:

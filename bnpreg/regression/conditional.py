@@ -119,6 +119,9 @@ class ConditionalDensityRegressor(
             "different modes and are pooled, so go by the Monte Carlo error, not R-hat"
         )
 
+    def _is_straight(self) -> bool:
+        return self.likelihood == "joint"
+
     def _takes_vectors(self) -> bool:
         return self.likelihood == "joint"
 

@@ -33,6 +33,14 @@ def test_a_long_table_needs_no_warm_up_even_if_sorted(rng):
     assert_allclose(model.predict_quantiles([[1.0]], [1 / 3, 5 / 6]), [[-1, 2]], atol=0.05)
 
 
+@pytest.mark.parametrize("in_logs", [False, True])
+def test_y_is_transformed_only_if_its_line_does_not_overshoot(rng, in_logs):
+    size = rng.lognormal(size=600)
+    y, X = size * rng.lognormal(0, 0.3, 600), (np.log(size) if in_logs else size)[:, None]
+    means = LDDPRegressor(random_state=0).fit(X[:400], y[:400]).predict(X[400:])
+    assert np.sqrt(np.mean((means - 1.046 * size[400:]) ** 2)) < 0.15 * size.std()
+
+
 def test_categories_make_it_an_analysis_of_covariance(rng):
     X = pd.DataFrame({"site": rng.choice(list("abc"), 600), "dose": rng.normal(size=600)})
     y = X["site"].map({"a": 0, "b": 2, "c": -1}) + 0.5 * X["dose"] + rng.normal(0, 0.3, 600)

@@ -98,6 +98,10 @@ class MixtureRegressor(PredictiveDiagnostics, DistributionRegressor, SampledEsti
         """Names or positions of columns that are categorical whatever their dtype."""
         return ()
 
+    def _is_straight(self) -> bool:
+        """Whether components are linear in X as given, which rules out some transforms of y."""
+        return True
+
     def _takes_vectors(self) -> bool:
         """Whether y may have several columns.
 
@@ -152,6 +156,7 @@ class MixtureRegressor(PredictiveDiagnostics, DistributionRegressor, SampledEsti
             self.get_params(deep=False),
             groups=self._group_columns(),
             vectors=self._takes_vectors(),
+            straight=self._is_straight(),
         )
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Plain:

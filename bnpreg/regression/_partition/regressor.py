@@ -86,6 +86,9 @@ class PartitionRegressor(SimilarityPriors, MixtureRegressor):
         """Moves of many rows at once, to make before each sweep."""
         return []
 
+    def _is_straight(self) -> bool:
+        return False
+
     def _learn_design(self, data: Training, rng: np.random.Generator) -> Plain:
         kinds = self._similarity_kinds(data)
         design, borrowed = self._expert_design(data, kinds)
