@@ -1,7 +1,6 @@
 """A quick additive ridge regression, to compare transforms of the response."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from bnpreg._typing import Floats, Ints
 
@@ -56,7 +55,7 @@ def held_out_errors(features: Floats, Z: Floats) -> Floats:
     n = len(features)
     E = features[:, : min(MAX_FEATURES, n // 4)]
     Z = Z - Z.mean(axis=0)
-    projection = cho_solve(cho_factor(E.T @ E + np.eye(E.shape[1])), E.T)
+    projection = np.linalg.solve(E.T @ E + np.eye(E.shape[1]), E.T)
     leverage = 1 / n + np.einsum("ij,ji->i", E, projection)
     return (Z - E @ (projection @ Z)) / (1 - leverage[:, None])
 

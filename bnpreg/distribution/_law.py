@@ -116,8 +116,9 @@ class Law(ABC):
         law = self.tabulated()
         edges = law.edges(16)  # fine, in case func jumps
         points, widths = (part.reshape(len(edges), -1) for part in quadrature(edges))
-        is_first = np.diff(edges, prepend=-np.inf) > 0
-        weights = np.hstack([widths * law.density(points), is_first * law.mass(edges)])
+        # Edges may repeat, exactly or up to rounding, and a point mass must count once.
+        masses = np.minimum(law.mass(edges), np.diff(law.cdf(edges), prepend=0))
+        weights = np.hstack([widths * law.density(points), masses])
         points, has_mass = np.hstack([points, edges]), weights > 0
         terms = np.zeros(points.shape)
         terms[has_mass] = weights[has_mass] * func(points[has_mass])

@@ -18,7 +18,7 @@ from bnpreg._samplers.gates.ordered import OrderedGate
 from bnpreg._samplers.gates.sticks import StickSampler
 from bnpreg._samplers.sampler import Sampler
 from bnpreg._typing import Arrays, Components, Floats, Plain
-from bnpreg.regression._base.priors import AUTO, POSITIVE, is_auto
+from bnpreg.regression._base.priors import AUTO, POSITIVE, is_auto, is_changed
 from bnpreg.regression._dependent import stick_weights
 from bnpreg.regression._dependent.completions import CompletingPredictor
 from bnpreg.regression._dependent.gate_features import (
@@ -155,7 +155,7 @@ class StickBreakingRegressor(DependentWeightsRegressor):
     def _learn_gate(self, design: Plain, data: Training, values: Floats) -> Plain:
         applicable = PARAMETERS[self.weights]
         for name in sorted(set().union(*PARAMETERS.values()) - set(applicable)):
-            if not np.array_equal(getattr(self, name), getattr(StickBreakingRegressor, name)):
+            if is_changed(self, name):
                 raise ValueError(f"{name} does not apply when weights={self.weights!r}.")
         layout = design["coordinates"]
         if "predictor" not in applicable:

@@ -26,11 +26,16 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def is_changed(model: Any, name: str) -> bool:
+    """Whether a parameter, which may be an array, differs from its default."""
+    value, default = (np.array(getattr(owner, name), object) for owner in (model, type(model)))
+    return bool(value.tolist() != default.tolist())
+
+
 def refuse_changed(model: Any, priors: Any, condition: str) -> None:
     """Raise if `model` sets a field of the dataclass `priors`, which it would ignore."""
     for prior in fields(priors):
-        value = getattr(model, prior.name)
-        if not (np.isscalar(value) or value is None) or value != prior.default:
+        if is_changed(model, prior.name):
             raise ValueError(f"{prior.name} applies only with {condition}.")
 
 
