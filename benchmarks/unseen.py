@@ -1,4 +1,4 @@
-"""The default model beside BART on public data sets that played no part in tuning it.
+"""The default model beside BART on public data sets outside those that it was tuned on.
 
 python benchmarks/unseen.py PATH_TO_SHARED
 """
