@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from bnpreg._samplers.loops import load
 from bnpreg._typing import Floats
 
 
@@ -64,6 +65,16 @@ class Warp:
         for side, knot, slope in self._tails():
             log_slope = np.where(side(y, knot) == y, np.log(slope), log_slope)
         return log_slope
+
+    @property
+    def has_normal_means(self) -> bool:
+        return self.curve == "asinh" and np.isfinite(self.knots).all().item()
+
+    def normal_means(self, means: Floats, sds: Floats) -> Floats:
+        """The mean of `inverse` under each normal, in closed form if `has_normal_means`."""
+        ends, slopes = self._curve(np.array(self.knots)), 1 / np.multiply(self.unit, self.slopes)
+        flat = load("warped").means(means.ravel(), sds.ravel(), *ends, *slopes)
+        return self.origin + self.unit * flat.reshape(means.shape)
 
     def _tails(self) -> list[tuple[np.ufunc, float, float]]:
         tails = zip((np.minimum, np.maximum), self.knots, self.slopes, strict=True)

@@ -105,12 +105,12 @@ class NormalLaw(Law):
         return means + sds * ndtri(rest.clip(1e-16, 1 - 1e-16))
 
     def mean(self) -> Floats:
-        return self._average(self.means)
+        return self.average(self.means)
 
     def var(self) -> Floats:
-        return self._average(self.sds**2 + (self.means - self.mean()[:, None, None]) ** 2)
+        return self.average(self.sds**2 + (self.means - self.mean()[:, None, None]) ** 2)
 
-    def _average(self, values: Floats) -> Floats:
+    def average(self, values: Floats) -> Floats:
         # Weights made in single precision do not quite sum to 1, which a large mean would show.
         return np.einsum("ijk,ijk->i", self.weights, values) / np.einsum("ijk->i", self.weights)
 

@@ -5,10 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from bnpreg._inputs.warp import Warp
 from bnpreg._typing import Floats, Ints
 from bnpreg.distribution._base import Distribution
 from bnpreg.distribution._derived import Derived, DerivedLaw
 from bnpreg.distribution._law import Law
+from bnpreg.distribution._normal import NormalLaw
 
 
 class Transform(Protocol):
@@ -96,6 +98,12 @@ class TransformedLaw(DerivedLaw):
 
     def ppf(self, q: Floats) -> Floats:
         return super().ppf(1 - q if is_decreasing(self.transform) else q)
+
+    def mean(self) -> Floats:
+        base, warp = self.base, self.transform
+        if isinstance(base, NormalLaw) and isinstance(warp, Warp) and warp.has_normal_means:
+            return base.average(warp.normal_means(base.means, base.sds))
+        return super().mean()
 
     def edges(self, pieces: int) -> Floats:
         # The map bends each stretch, so it takes more points to integrate.

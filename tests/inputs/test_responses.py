@@ -8,6 +8,7 @@ from battery.estimators import assert_proper_on_a_random_problem
 from battery.tables import TIED_RESPONSES, simulate
 from battery.toy import ToyRegressor
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -159,6 +160,14 @@ def test_a_pile_does_not_swallow_the_common_values_beside_it(rng):
 def test_a_scale_reaches_values_that_are_slightly_off_it():
     y = np.repeat([75, 79, 88, 92, 96, 100], [1, 2, 8, 8, 10, 300])  # hours, as shares of a day
     assert encode(y)[0]["support"][0] < 77
+
+
+@pytest.mark.parametrize("sd", [0, 0.01, 0.4, 3, 200])
+def test_the_mean_under_a_warp_matches_quadrature(sd, variant):
+    warp = Warp("asinh", -1, 0.5, knots=(-4.0, 9.0), slopes=(0.4, 0.1))
+    means, z = np.array([-900, -9, -2.5, 0, 1, 3.7, 12, 1e4]), np.linspace(-9, 9, 200_001)
+    expected = warp.inverse(means[:, None] + sd * z) @ stats.norm.pdf(z) * (z[1] - z[0])
+    assert_allclose(warp.normal_means(means, np.full(8, float(sd))), expected, rtol=1e-6)
 
 
 def test_fine_rounding_gives_cells_and_continuous_predictions(rng):
