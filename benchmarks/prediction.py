@@ -38,12 +38,12 @@ METHODS = {
 }
 
 
-def seconds(func, *arguments, repeats=1):
+def seconds(func, *arguments, repeats=1, clock=process_time):
     times = []
     for _ in range(repeats):
-        start = process_time()
+        start = clock()
         func(*arguments)
-        times.append(process_time() - start)
+        times.append(clock() - start)
     return np.median(times)
 
 

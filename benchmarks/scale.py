@@ -10,19 +10,14 @@ import resource
 import runpy
 import sys
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter
 
 import numpy as np
 from accuracy import MODELS
+from prediction import seconds
 from threadpoolctl import threadpool_limits
 
 LONGEST = {"conditional": 6, "lddp": 6, "ppmx": 5, "vdlreg": 5}  # powers of ten
-
-
-def seconds(function, *arguments, clock=process_time):
-    began = clock()
-    function(*arguments)
-    return clock() - began
 
 
 def wide(name, make):

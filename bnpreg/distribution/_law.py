@@ -108,9 +108,13 @@ class Law(ABC):
 
     def _tails(self, edges: Floats, split: Floats) -> tuple[Floats, Floats, Floats]:
         """Quadrature points, their weights, and the mass beyond each as seen from `split`."""
-        edges = np.sort(np.hstack([edges, split]), axis=1)
-        points, widths = (part.reshape(len(edges), -1) for part in quadrature(edges))
+        points, widths = self._nodes(np.sort(np.hstack([edges, split]), axis=1))
         return points, widths, np.where(points < split, self.cdf(points), self.sf(points))
+
+    def _nodes(self, edges: Floats) -> tuple[Floats, Floats]:
+        """Points and weights that integrate a tail between `edges`, each of shape (rows, m)."""
+        points, widths = quadrature(edges)
+        return points.reshape(len(edges), -1), widths.reshape(len(edges), -1)
 
     def expect(self, func: Callable[[Floats], Any]) -> Floats:
         law = self.tabulated()

@@ -180,12 +180,10 @@ class RoundedLaw(RecordedLaw):
         first, last = self._cell(self.base.edges(1)[:, [0, -1]]).T[..., None]
         return self.values[np.minimum(first + np.arange(np.max(last - first) + 1), last)]
 
-    def _tails(self, edges: Floats, split: Floats) -> tuple[Floats, Floats, Floats]:
+    def _nodes(self, edges: Floats) -> tuple[Floats, Floats]:
         # The tails are flat between values, so one point in each gap is exact.
-        edges = np.sort(np.hstack([edges, split]), axis=1)
         widths = np.diff(edges)
-        points = edges[:, :-1] + widths / 2
-        return points, widths, np.where(points < split, self.cdf(points), self.sf(points))
+        return edges[:, :-1] + widths / 2, widths
 
     def transformed(self, transform: Transform) -> Law:
         values = recorded_inverse(transform, self.values)

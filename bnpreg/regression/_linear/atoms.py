@@ -3,8 +3,8 @@
 A model with such atoms inherits `LinearAtomPriors` and supplies a gate:
 
     encoding = learn_encoding(data, atoms=self.atoms)         # in _learn_design
-    prior = self._atom_prior(training_features(encoding, data), data.y)
-    make_expert = expert_builder(n_components, training_features(encoding, data), prior)
+    prior = self._atom_prior(features(encoding, data.X), data.y)
+    make_expert = expert_builder(n_components, features(encoding, data.X), prior)
     means, sds = Atoms(draws)(features(encoding, X))         # in the predictor
 """
 

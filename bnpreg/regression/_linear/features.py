@@ -68,11 +68,6 @@ def features(encoding: Plain, X: Floats) -> Features:
     return Features(fill(encoding["working_model"], A), gaps(encoding["working_model"], A), smooth)
 
 
-def training_features(encoding: Plain, data: Training) -> Features:
-    """The features of the training rows."""
-    return features(encoding, data.X)
-
-
 def feature_names(encoding: Plain, data: Training) -> list[str]:
     """A name for each feature, such as "age" or "site=north"."""
     names = ["intercept"]
